@@ -1,0 +1,50 @@
+"""Count and sort items on a belt with a camera. docs/python.md shows these calls at work."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from edgeelm.evaluation import evaluate as evaluate
+    from edgeelm.training import train as train
+    from edgeelm_runtime.detections import Detections as Detections
+    from edgeelm_runtime.errors import EdgeElmError as EdgeElmError
+    from edgeelm_runtime.geometry import Line as Line
+    from edgeelm_runtime.geometry import Region as Region
+    from edgeelm_runtime.images import read_image as read_image
+    from edgeelm_runtime.models import Classifier as Classifier
+    from edgeelm_runtime.models import Detector as Detector
+    from edgeelm_runtime.models import Prediction as Prediction
+    from edgeelm_runtime.models import load as load
+    from edgeelm_runtime.models import load_classifier as load_classifier
+    from edgeelm_runtime.models import load_detector as load_detector
+    from edgeelm_runtime.replay import run as run
+    from edgeelm_runtime.sorter import Item as Item
+    from edgeelm_runtime.sorter import Sorter as Sorter
+    from edgeelm_runtime.timing import bench as bench
+
+# Imported on first use, so that the command line starts quickly.
+_HOMES = {
+    "edgeelm.evaluation": ["evaluate"],
+    "edgeelm.training": ["train"],
+    "edgeelm_runtime.detections": ["Detections"],
+    "edgeelm_runtime.errors": ["EdgeElmError"],
+    "edgeelm_runtime.geometry": ["Line", "Region"],
+    "edgeelm_runtime.images": ["read_image"],
+    "edgeelm_runtime.models": ["Classifier", "Detector", "Prediction", "load", "load_classifier", "load_detector"],
+    "edgeelm_runtime.replay": ["run"],
+    "edgeelm_runtime.sorter": ["Item", "Sorter"],
+    "edgeelm_runtime.timing": ["bench"],
+}
+
+
+def __dir__() -> list[str]:
+    return sorted(name for names in _HOMES.values() for name in names)
+
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for valid
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(home), name)
+        raise AttributeError(f"module 'edgeelm' has no attribute {name!r}")

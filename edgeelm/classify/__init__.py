@@ -1,0 +1,1 @@
+"""Training a classifier from a folder of photos a class."""

@@ -1,0 +1,85 @@
+"""The classifier's graph: pooled features, then the ELM, calibration and a novelty score."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from edgeelm.backbone import Backbone
+from edgeelm.elm import Elm, RidgeRegression, standardising_gain
+
+_HIDDEN_UNITS = 512
+_EARLY_EMPHASIS = 3
+_COVARIANCE_FLOOR = 0.1
+_USUAL_LENGTH_SPREADS = 2
+
+
+class PooledFeatures(torch.nn.Module):
+    """Each stage's mean. The early ones keep colour and texture, which the last has learnt to ignore."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.early_channels = sum(backbone.channels[:-1])
+
+    def forward(self, images: Tensor) -> Tensor:
+        pooled = [torch.nn.functional.adaptive_avg_pool2d(stage, 1) for stage in self.backbone(images)]
+        return torch.cat(pooled, dim=1).flatten(1)
+
+    def elm(self, sample: Tensor, seed: int) -> Elm:
+        early, late = sample[:, : self.early_channels], sample[:, self.early_channels :]
+        # The few early channels would otherwise be drowned by the last stage's many.
+        gain = torch.cat([_EARLY_EMPHASIS * standardising_gain(early, 0.5), standardising_gain(late, 0.5)])
+        return Elm(sample.mean(dim=0), gain, sample, _HIDDEN_UNITS, seed)
+
+
+class Strangeness(torch.nn.Module):
+    """Three signs that a photo is unlike the training photos, a column each.
+
+    They are the distance of the raw scores from any single class's target, the log Mahalanobis
+    distance of the early stages' colour and texture, and the log length of all the features.
+    """
+
+    mean: Tensor
+    whitening: Tensor
+
+    def __init__(self, regression: RidgeRegression, channels: int, without_fold: int | None = None) -> None:
+        super().__init__()
+        mean, covariance = regression.covariance(channels, without_fold)
+        variances, axes = torch.linalg.eigh(covariance)
+        self.register_buffer("mean", mean.float())
+        self.register_buffer("whitening", (axes / (variances + _COVARIANCE_FLOOR).sqrt()).float())
+
+    def forward(self, standard: Tensor, raw_scores: Tensor) -> Tensor:
+        miss = (raw_scores * raw_scores).sum(dim=1, keepdim=True) - 2 * raw_scores.amax(dim=1, keepdim=True) + 1
+        white = (standard[:, : len(self.mean)] - self.mean) @ self.whitening
+        lengths = [((part * part).mean(dim=1, keepdim=True) + 1e-3).log() for part in (white, standard)]
+        return torch.cat([miss, *lengths], dim=1)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    sharpness: float
+    """Raw scores are multiplied by this before the softmax."""
+    strangeness_mean: Tensor
+    strangeness_gain: Tensor
+    novelty_threshold: float | None
+
+    def scores(self, raw_scores: Tensor) -> Tensor:
+        return torch.softmax(raw_scores * self.sharpness, dim=1)
+
+    def novelty(self, strangeness: Tensor) -> Tensor:
+        signs = (strangeness - self.strangeness_mean) * self.strangeness_gain
+        # The features' length tells only of things far from every class, so it counts only when extreme.
+        return signs[:, :2].sum(dim=1) + torch.relu(signs[:, 2] - _USUAL_LENGTH_SPREADS)
+
+
+class ClassifierHead(torch.nn.Module):
+    def __init__(self, elm: Elm, strangeness: Strangeness, calibration: Calibration) -> None:
+        super().__init__()
+        self.elm, self.strangeness, self.calibration = elm, strangeness, calibration
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        raw_scores = self.elm(features)
+        novelty = self.calibration.novelty(self.strangeness(self.elm.standardise(features), raw_scores))
+        return self.calibration.scores(raw_scores), novelty

@@ -1,0 +1,166 @@
+"""Fits a classifier."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgeelm import precision
+from edgeelm.backbone import Backbone
+from edgeelm.classify.calibration import MIN_HELD_OUT, calibrate
+from edgeelm.classify.network import Calibration, ClassifierHead, PooledFeatures, Strangeness
+from edgeelm.classify.views import choose_side, views
+from edgeelm.data.photos import Photos
+from edgeelm.elm import FOLDS, NEVER_HELD_OUT, Elm, RidgeRegression, Solution, balancing_weights, read_out
+from edgeelm.fitted import Fitted, origin
+from edgeelm.folds import block_folds, look_alike_groups, rank_by_look
+from edgeelm.options import TrainingOptions
+from edgeelm.quality import ClassifierQuality
+from edgeelm.streaming import Spool, evenly, in_parallel
+from edgeelm_export.model_file import FeatureGraph, export
+from edgeelm_runtime.arrays import Array, Image
+from edgeelm_runtime.images import read_image, resize
+from edgeelm_runtime.metadata import ClassifierMetadata
+from edgeelm_runtime.progress import progress
+
+_VIEW_BUDGET, _MAX_COPIES = 4500, 12
+_SAMPLE_PHOTOS = 128
+_BATCH_ROWS = 512
+_SKETCH_WIDTH = 128
+_MIN_GROUPS = 3  # in a class, for its quality to be reported
+
+
+@dataclass(frozen=True)
+class _Split:
+    folds: Array
+    measurable: Array
+    """Which photos belong to a class with enough distinct photos to judge it."""
+
+
+def fit_classifier(data: Photos, options: TrainingOptions) -> Fitted:
+    count = len(data.paths)
+    side = choose_side([min(read_image(data.paths[index]).shape[:2]) for index in evenly(count, 15)])
+
+    def views_of(index: int, copies: int) -> list[Image]:
+        return views(read_image(data.paths[index]), side, copies, np.random.default_rng([options.seed, index]))
+
+    sample = list(in_parallel(lambda index: views_of(index, 1), evenly(count, _SAMPLE_PHOTOS)))
+    examples = [sample[index][index % 2] for index in evenly(len(sample), 24)]
+    module = PooledFeatures(Backbone(options.backbone, options.weights))
+    graph = FeatureGraph.of(module, examples[0])
+    graphs = precision.candidates(graph, examples, options)
+    pairs = torch.stack(list(in_parallel(lambda pair: torch.cat([graph(view) for view in pair]), sample)))
+    elm = module.elm(pairs.flatten(0, 1), options.seed)
+    split, sizes = _split(data, graph, elm, pairs, side)
+
+    regressions = [RidgeRegression(elm.width, len(data.classes)) for _ in graphs]
+    class_ids = torch.from_numpy(data.class_ids)
+    weights = balancing_weights(class_ids.bincount().float())
+    copies = int(np.clip(_VIEW_BUDGET // count - 1, 1, _MAX_COPIES))
+    with Spool() as plain_features:
+
+        def look(index: int) -> Tensor:
+            """Graphs x views x features."""
+            pictures = views_of(index, copies)
+            features = torch.stack([torch.cat([each(view) for view in pictures]) for each in graphs])
+            plain_features[index] = features[:, 0].numpy()
+            return features
+
+        batches = _batches(split.folds, _BATCH_ROWS // (copies + 1))
+        for batch in progress(batches, "Fitting"):
+            features = torch.cat(list(in_parallel(look, batch.tolist())), dim=1)
+            truth = class_ids[batch].repeat_interleave(copies + 1)
+            targets = torch.nn.functional.one_hot(truth, len(data.classes))
+            for regression, rows in zip(regressions, features, strict=True):
+                regression.add(elm.hidden(rows), targets, weights[truth], int(split.folds[batch[0]]))
+        solutions = [regression.solve() for regression in regressions]
+        chosen, reason = precision.choose(solutions)
+        graph, regression, solution = graphs[chosen], regressions[chosen], solutions[chosen]
+        calibration, quality = _cross_validate(
+            data, split, elm, regression, solution, module.early_channels, plain_features, chosen
+        )
+
+    elm.set_readout(solution.readout)
+    head = ClassifierHead(elm, Strangeness(regression, module.early_channels), calibration)
+    metadata = ClassifierMetadata(
+        classes=data.classes,
+        origin=origin(data.folder, sizes, graph.precision, options),
+        side_px=side,
+        novelty_threshold=calibration.novelty_threshold,
+    )
+    model_file = export(graph, head, ["scores", "novelty"], metadata, examples[::6])
+    return Fitted(model_file, metadata, quality, reason, _notes(data, split, calibration))
+
+
+def _split(
+    data: Photos, graph: FeatureGraph, elm: Elm, pairs: Tensor, side: int
+) -> tuple[_Split, list[tuple[int, ...]]]:
+    """Folds that keep near-duplicates together, and each photo's width and height."""
+    sketching = elm.gain[:, None] * elm.weights[:, :_SKETCH_WIDTH]  # a random projection keeps distances
+
+    def sketch(index: int) -> tuple[Array, tuple[int, ...]]:
+        photo = read_image(data.paths[index])
+        return ((graph(resize(photo, side, side))[0] - elm.mean) @ sketching).numpy(), photo.shape[1::-1]
+
+    count = len(data.paths)
+    sketches, sizes = zip(*progress(in_parallel(sketch, range(count)), "Reading photos", count), strict=True)
+    variation = float(((pairs[:, 0] - pairs[:, 1]) @ sketching).norm(dim=1).median())
+    folds, measurable = np.full(count, NEVER_HELD_OUT), np.zeros(count, bool)
+    for class_id in range(len(data.classes)):
+        members = np.flatnonzero(data.class_ids == class_id)
+        if len(members) > 1:
+            points = np.array([sketches[index] for index in members])
+            groups = look_alike_groups(points, variation)
+            measurable[members] = enough = groups.max() + 1 >= _MIN_GROUPS
+            # Photos that are all alike still serve to calibrate. Classes start at different folds.
+            ranks = rank_by_look(points, groups if enough else np.arange(len(members)))
+            folds[members] = (block_folds(ranks) + class_id) % FOLDS
+    return _Split(folds, measurable), list(sizes)
+
+
+def _batches(folds: Array, most: int) -> list[Array]:
+    """Photo numbers, in batches that each lie within one fold."""
+    members = (np.flatnonzero(folds == fold) for fold in np.unique(folds))
+    return [each[start : start + most] for each in members for start in range(0, len(each), most)]
+
+
+def _cross_validate(
+    data: Photos,
+    split: _Split,
+    elm: Elm,
+    regression: RidgeRegression,
+    solution: Solution,
+    early_channels: int,
+    plain_features: Spool,
+    graph_index: int,
+) -> tuple[Calibration, ClassifierQuality | None]:
+    raw_scores, strangeness = torch.zeros(len(data.paths), len(data.classes)), torch.zeros(len(data.paths), 3)
+    judges = {fold: Strangeness(regression, early_channels, fold) for fold in solution.fold_readouts}
+    for batch in _batches(split.folds, _BATCH_ROWS):
+        if (fold := int(split.folds[batch[0]])) in judges:
+            features = torch.from_numpy(np.stack([plain_features[index][graph_index] for index in batch]))
+            raw_scores[batch] = read_out(elm.hidden(features), solution.fold_readouts[fold])
+            strangeness[batch] = judges[fold](elm.standardise(features), raw_scores[batch])
+    held_out = np.flatnonzero(np.isin(split.folds, list(judges)))
+    calibration = calibrate(raw_scores[held_out], strangeness[held_out], torch.from_numpy(data.class_ids[held_out]))
+    # A figure for a few of the classes would pass for the whole.
+    if 2 * len(np.unique(data.class_ids[split.measurable])) <= len(data.classes):
+        return calibration, None
+    quality = ClassifierQuality(data.classes)
+    scores, novelty = calibration.scores(raw_scores).numpy(), calibration.novelty(strangeness).numpy()
+    for index in np.flatnonzero(split.measurable):
+        refused = calibration.novelty_threshold is not None and novelty[index] > calibration.novelty_threshold
+        quality.add(data.paths[index], data.class_ids[index], scores[index], bool(refused))
+    return calibration, quality
+
+
+def _notes(data: Photos, split: _Split, calibration: Calibration) -> list[str]:
+    notes = []
+    if few := [data.classes[class_id] for class_id in np.unique(data.class_ids[~split.measurable])]:
+        notes.append(f"Unmeasured, with under {_MIN_GROUPS} photos that are not near-duplicates: {', '.join(few)}.")
+    if calibration.novelty_threshold is None:
+        notes.append(
+            f"With under {MIN_HELD_OUT} photos to hold out, the scores are uncalibrated and it never answers unknown."
+        )
+    return notes

@@ -1,0 +1,106 @@
+"""Frames with boxes, in the YOLO layout: images/, labels/ and classes.txt."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edgeelm_runtime.arrays import Array, Image
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.files import read_bytes
+from edgeelm_runtime.images import encode_image, list_images
+
+_log = logging.getLogger("edgeelm")
+
+
+@dataclass(frozen=True)
+class MarkedFrame:
+    path: Path
+    boxes: Array
+    """x1, y1, x2, y2, as shares of the frame's width and height."""
+    class_ids: Array
+
+    def boxes_in(self, image: Image) -> Array:
+        return self.boxes * (image.shape[1::-1] * 2)
+
+
+@dataclass(frozen=True)
+class MarkedFrames:
+    folder: Path
+    classes: list[str]
+    frames: list[MarkedFrame]
+
+
+def read_marked_frames(folder: Path, images: Path, labels: Path) -> MarkedFrames:
+    classes = _read_classes(folder, labels)
+    frames, unlabelled = [], []
+    for path in list_images(images, nested=True):
+        label_file = labels / path.relative_to(images).with_suffix(".txt")
+        if label_file.is_file():
+            frames.append(MarkedFrame(path, *_read_boxes(label_file, len(classes))))
+        else:
+            unlabelled.append(path)
+    if not frames:
+        raise EdgeElmError(f"{folder}: no image in images/ has a .txt file of the same name in labels/")
+    if unlabelled:
+        _log.warning(
+            "%s: left out %d frames that have no label file, such as %s; an empty file marks an empty belt",
+            folder,
+            len(unlabelled),
+            unlabelled[0].name,
+        )
+    return MarkedFrames(folder, classes, frames)
+
+
+def write_marked_frame(folder: Path, name: str, image: Image, boxes_px: Array, class_ids: list[int]) -> None:
+    boxes = np.clip(boxes_px / (image.shape[1::-1] * 2), 0, 1)
+    rows = np.c_[class_ids, (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]
+    for part in ("images", "labels"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    (folder / "images" / f"{name}.png").write_bytes(encode_image(image, ".png"))
+    np.savetxt(folder / "labels" / f"{name}.txt", rows[rows[:, 3:].min(axis=1) > 1e-4], "%d %.5f %.5f %.5f %.5f")
+
+
+def _read_lines(path: Path) -> list[str]:
+    try:
+        return [line.strip() for line in read_bytes(path).decode("utf-8-sig").splitlines()]
+    except UnicodeDecodeError:
+        raise EdgeElmError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+
+
+def _read_classes(folder: Path, labels: Path) -> list[str]:
+    path = next(
+        (home / "classes.txt" for home in (folder, labels, folder.parent) if (home / "classes.txt").is_file()), None
+    )
+    if path is None:
+        raise EdgeElmError(f"{folder}: has no classes.txt, which names the classes, one on each line")
+    classes = [line for line in _read_lines(path) if line]
+    if not classes:
+        raise EdgeElmError(f"{path}: names no class")
+    for index, name in enumerate(classes):
+        if name in classes[:index]:
+            raise EdgeElmError(f"{path}: names the class {name!r} twice")
+    return classes
+
+
+def _read_boxes(path: Path, classes: int) -> tuple[Array, Array]:
+    boxes, class_ids = [], []
+    for number, line in enumerate(_read_lines(path), 1):
+        if not line:
+            continue
+        where = f"{path}, line {number}"
+        try:
+            class_id, x, y, width, height = map(float, line.split())
+        except ValueError:
+            raise EdgeElmError(f"{where}: expected five numbers (class x y width height), not {line[:60]!r}") from None
+        if class_id not in range(classes):
+            raise EdgeElmError(f"{where}: there is no class {class_id:g}; classes.txt numbers them 0 to {classes - 1}")
+        box = np.clip([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 0, 1)
+        if not ((box[2:] > box[:2]).all() and max(width, height) <= 1.5):
+            raise EdgeElmError(
+                f"{where}: the box is empty or outside the frame; its numbers are shares of the frame, from 0 to 1"
+            )
+        boxes.append(box)
+        class_ids.append(int(class_id))
+    return np.reshape(boxes, (-1, 4)), np.array(class_ids, int)

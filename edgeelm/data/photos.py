@@ -1,0 +1,43 @@
+"""A folder of photos a class."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edgeelm_runtime.arrays import Array
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.images import list_images
+
+_log = logging.getLogger("edgeelm")
+
+
+@dataclass(frozen=True)
+class Photos:
+    folder: Path
+    classes: list[str]
+    paths: list[Path]
+    class_ids: Array
+
+
+def read_photos(folder: Path, class_folders: list[Path]) -> Photos:
+    for inner in class_folders:
+        if (inner / "images").is_dir() and (inner / "labels").is_dir():
+            raise EdgeElmError(f"{folder}: is not a data folder itself; did you mean {inner}?")
+    listed = {inner: list_images(inner, nested=True) for inner in class_folders}
+    if not any(listed.values()):
+        raise EdgeElmError(
+            f"{folder}: holds neither a folder of photos for each class, nor images/, labels/ and classes.txt"
+        )
+    if loose := list_images(folder):
+        _log.warning(
+            "%s: left out %d photos that are in no class's folder, such as %s", folder, len(loose), loose[0].name
+        )
+    for inner in class_folders:
+        if not listed[inner]:
+            _log.warning("%s: has no photos, so it is not a class", inner)
+            del listed[inner]
+    class_ids = np.repeat(np.arange(len(listed)), [len(paths) for paths in listed.values()])
+    paths = [path for paths in listed.values() for path in paths]
+    return Photos(folder, [inner.name for inner in listed], paths, class_ids)

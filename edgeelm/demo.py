@@ -1,0 +1,73 @@
+"""Trains on one simulated belt, then sorts another."""
+
+import csv
+import json
+import shlex
+from collections.abc import Callable
+from dataclasses import astuple
+from pathlib import Path
+
+from edgeelm.crossings import CountScore
+from edgeelm.simulator import Belt, Crossing
+from edgeelm.simulator.datasets import write_close_ups, write_marked_frames
+from edgeelm.training import require_training_extra, train
+from edgeelm_runtime.annotation import video_writer
+from edgeelm_runtime.progress import progress
+from edgeelm_runtime.replay import run
+
+MARKED_FRAMES = 12
+PHOTOS_PER_CLASS = 60
+
+
+def run_demo(folder: Path, items: int, seed: int, say: Callable[[str], None]) -> CountScore:
+    require_training_extra()
+    folder = _unused(folder)
+    marked, photos, video = folder / "marked", folder / "photos", folder / "belt.mp4"
+    detector, classifier = folder / "detector.onnx", folder / "classifier.onnx"
+
+    say("This belt is simulated. The score shows that edgeelm works here, not how it will do on your line.\n")
+    say(f"1/4 Marking {MARKED_FRAMES} frames and taking {PHOTOS_PER_CLASS} close-ups of each class")
+    write_marked_frames(Belt(seed=3 * seed), marked, MARKED_FRAMES)
+    write_close_ups(Belt(seed=3 * seed + 1), photos, PHOTOS_PER_CLASS)
+    say("2/4 Training")
+    for data, model in ((marked, detector), (photos, classifier)):
+        say(f"    {dict(train(data, model).summary)['Trained']}")
+    say(f"3/4 Filming another belt, with {items} items that the models have not seen")
+    belt = Belt(seed=3 * seed + 2)
+    truth = _film(belt, items, video, folder / "crossings.csv")
+    say("4/4 Sorting it")
+    events = folder / "items.jsonl"
+    summary = run(detector, video, classifier=classifier, events=events, annotate=folder / "seen.mp4")
+
+    rows = map(json.loads, events.read_text().splitlines())
+    counted = [Crossing(row["frame"], row["x"], row["y"], row["label"]) for row in rows]
+    score = belt.score(truth, counted)
+    say(
+        f"\nCounted once   {score.counted_once_share:.1%} of {score.items} ({score.missed} missed, {score.extra} extra)"
+    )
+    say(f"Classed right  {score.classed_right_share:.1%}")
+    say(f"Counts         {', '.join(f'{count} {label}' for label, count in summary.counts.items())}")
+    say(f"\nWatch {folder / 'seen.mp4'}. The models, their reports and the data are beside it. To sort it again:")
+    again = ["edgeelm", "run", "--model", detector, "--classifier", classifier, "--source", video]
+    say(f"    {shlex.join(map(str, again))}")
+    return score
+
+
+def _unused(folder: Path) -> Path:
+    """An earlier demo's files may have been edited since, so never write over them."""
+    candidate, number = folder, 1
+    while candidate.exists() and not (candidate.is_dir() and not any(candidate.iterdir())):
+        number += 1
+        candidate = folder / f"demo-{number}" if folder.is_dir() else folder.with_name(f"{folder.name}-{number}")
+    return candidate
+
+
+def _film(belt: Belt, items: int, video: Path, table: Path) -> list[Crossing]:
+    truth = []
+    with video_writer(video, fps=30) as write:
+        for scene in progress(belt.scenes(items), "Frames"):
+            write(scene.image)
+            truth += scene.crossings
+    with table.open("w", newline="") as file:
+        csv.writer(file).writerows([("frame", "x", "y", "label"), *map(astuple, truth)])
+    return truth

@@ -1,0 +1,112 @@
+"""Marked frames made ready to learn from: outlined, scaled and split into folds."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgeelm.data.marks import MarkedFrame, MarkedFrames
+from edgeelm.detect.outlines import Outlines, fit_outlines
+from edgeelm.folds import block_folds
+from edgeelm.streaming import Spool, in_parallel
+from edgeelm_runtime.arrays import Array, Image
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.images import read_image, resize
+from edgeelm_runtime.models import scaled_size
+from edgeelm_runtime.progress import progress
+
+MIN_FRAMES_TO_MEASURE = 3
+_THICKNESS_PX = 16  # of the thinnest class, as the graph sees it: two cells
+_LONG_SIDE_LIMITS_PX = (48, 2048)
+_OUTLINING_BOX_PX = 64
+_SAME_FRAME_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One marked frame. Its outlines are in the pixels of its scaled image."""
+
+    marks: MarkedFrame
+    source_size: tuple[int, int]
+    size: tuple[int, int]
+    outlines: Outlines
+    whole: Array
+    """Which items the frame's edge does not cut."""
+
+
+@dataclass(frozen=True)
+class Lessons:
+    frames: list[Lesson]
+    images: Spool
+    long_side_px: float
+    folds: Array | None
+    """Each frame's fold; None if too few differ to hold any out."""
+
+    def short_length_px(self, class_id: int) -> float:
+        """The length of the class's shorter whole items, as the graph sees them; 0 if none is marked."""
+        reaches = [frame.outlines.reaches[frame.whole & (frame.marks.class_ids == class_id)] for frame in self.frames]
+        lengths = 2 * np.concatenate(reaches)
+        return float(np.percentile(lengths, 10)) if len(lengths) else 0.0
+
+
+def prepare_lessons(data: MarkedFrames, images: Spool) -> Lessons:
+    outlined = list(progress(in_parallel(_outline, data.frames), "Reading marks", len(data.frames)))
+    long_side_px = _choose_long_side(data, [outlines for outlines, _ in outlined])
+
+    def scale(index: int) -> tuple[Lesson, Image]:
+        marks, (outlines, (width, height)) = data.frames[index], outlined[index]
+        size = scaled_size(width, height, long_side_px / max(width, height))
+        images[index] = image = resize(read_image(marks.path), *size)
+        stretch = np.diag(np.divide(size, (width, height))) * max(width, height)
+        lesson = Lesson(marks, (width, height), size, outlines.moved(stretch, np.zeros(2)), _whole(marks))
+        return lesson, resize(image, 32, 32)
+
+    frames, groups, before = [], [-1], None
+    for lesson, thumbnail in in_parallel(scale, range(len(data.frames))):
+        frames.append(lesson)
+        is_new = before is None or cv2.absdiff(thumbnail, before).max() > _SAME_FRAME_LEVELS
+        groups.append(groups[-1] + bool(is_new))
+        before = thumbnail
+    return Lessons(frames, images, long_side_px, _folds(np.array(groups[1:]), frames))
+
+
+def _whole(marks: MarkedFrame) -> Array:
+    return np.abs(marks.boxes - 0.5).max(axis=1) < 0.498
+
+
+def _outline(marks: MarkedFrame) -> tuple[Outlines, tuple[int, int]]:
+    """Outlines as shares of the frame's long side, and the frame's size."""
+    image = read_image(marks.path)
+    height, width = image.shape[:2]
+    if not len(marks.boxes):
+        return Outlines(np.empty((0, 6))), (width, height)
+    boxes = marks.boxes_in(image)
+    scale = min(1, _OUTLINING_BOX_PX / np.median((boxes[:, 2:] - boxes[:, :2]).min(axis=1)))
+    image = resize(image, round(width * scale), round(height * scale))
+    outlines = fit_outlines(image, marks.boxes_in(image))
+    return outlines.moved(np.eye(2) / max(image.shape[:2]), np.zeros(2)), (width, height)
+
+
+def _choose_long_side(data: MarkedFrames, outlines: list[Outlines]) -> float:
+    thickness = 2 * np.concatenate([each.radii for each in outlines])
+    class_ids = np.concatenate([frame.class_ids for frame in data.frames])
+    whole = np.concatenate([_whole(frame) for frame in data.frames])
+    usable = whole if whole.any() else ~whole
+    thinnest = min(np.percentile(thickness[usable & (class_ids == each)], 25) for each in set(class_ids[usable]))
+    long_side_px = _THICKNESS_PX / thinnest
+    shortest, longest = _LONG_SIDE_LIMITS_PX
+    if long_side_px > 2 * longest:
+        raise EdgeElmError(
+            f"{data.folder}: the thinnest items span only 1/{1 / thinnest:.0f} of the frame; "
+            f"the limit is 1/{2 * longest // _THICKNESS_PX}, so move the camera closer"
+        )
+    return round(float(np.clip(long_side_px, shortest, longest)), 1)
+
+
+def _folds(groups: Array, frames: list[Lesson]) -> Array | None:
+    marked = np.array([len(frame.outlines) > 0 for frame in frames])
+    marked_groups = np.unique(groups[marked])
+    if len(marked_groups) < MIN_FRAMES_TO_MEASURE:
+        return None
+    # An empty frame joins the next frame with items, so that every fold has some.
+    return block_folds(np.minimum(np.searchsorted(marked_groups, groups), len(marked_groups) - 1))

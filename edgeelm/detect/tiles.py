@@ -1,0 +1,154 @@
+"""Training tiles: turned, crowded and relit pieces of the marked frames, with the right answers."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgeelm.augment import refocus, relight, shade
+from edgeelm.backbone import GREY
+from edgeelm.detect.lessons import Lessons
+from edgeelm.detect.outlines import Outlines, grid_points
+from edgeelm.elm import FOLDS
+from edgeelm_runtime.arrays import Array, Image
+from edgeelm_runtime.cores import CELL_PX, FIRST_POINT_PX, POINT_SPACING_PX
+
+TILE_PX = 128
+_CELLS = TILE_PX // CELL_PX
+_COUNT_LIMITS = (320, 1600)
+_CORE_FULL, _CORE_NONE = 0.3, 0.9  # distances from an item's axis, in its radii
+_PASTES = 6
+_PASTE_OVERLAP = 0.15  # in radii
+# The points that the graph answers at, four to a cell, cell after cell.
+_POINTS = ((grid_points(_CELLS, _CELLS)[:, None] * 2 + grid_points(2, 2)) * POINT_SPACING_PX + FIRST_POINT_PX).reshape(
+    -1, 2
+)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """An image and, a row a cell, what the graph should answer."""
+
+    image: Image
+    fold: int
+    core: Array
+    core_weights: Array
+    depth_px: Array
+    class_ids: Array
+    """-1 where the cell holds no core."""
+
+
+class TileMaker:
+    """Tile number `n` is the same whenever, and on whichever thread, it is made."""
+
+    def __init__(self, lessons: Lessons, seed: int) -> None:
+        self._lessons, self._seed = lessons, seed
+        frames = lessons.frames
+        area = sum(np.prod(frame.size) for frame in frames) / TILE_PX**2
+        self.count = max(len(frames), int(np.clip(8 * area, *_COUNT_LIMITS)))
+        # Items are pasted only within their own fold, or cross-validation would have seen them.
+        self._donors: dict[int, dict[int, list[tuple[int, int]]]] = {}
+        for index, frame in enumerate(frames):
+            by_class = self._donors.setdefault(self._pool_of(index), {})
+            for row in np.flatnonzero(frame.whole).tolist():
+                by_class.setdefault(frame.marks.class_ids[row], []).append((index, row))
+
+    def _pool_of(self, frame_index: int) -> int:
+        return 0 if self._lessons.folds is None else int(self._lessons.folds[frame_index])
+
+    def __call__(self, number: int) -> Tile:
+        random = np.random.default_rng([self._seed, number])
+        index = number * len(self._lessons.frames) // self.count
+        frame = self._lessons.frames[index]
+        size = np.array(frame.size)
+        if len(frame.outlines) and random.random() < 0.3:
+            focus = random.choice(frame.outlines.centres) + random.uniform(-0.3, 0.3, 2) * TILE_PX
+        else:
+            focus = size / 2 + random.uniform(-0.5, 0.5, 2) * np.maximum(size - TILE_PX / 2, size / 2)
+        matrix = _random_turn(random, any_angle=random.random() < 0.5)
+        shift = TILE_PX / 2 - matrix @ focus
+        image = _warp(self._lessons.images[index], matrix, shift, TILE_PX, cv2.BORDER_CONSTANT)
+        outlines = frame.outlines.moved(matrix, shift)
+        near = np.abs(outlines.centres - TILE_PX / 2).max(axis=1) < TILE_PX / 2 + 1.5 * outlines.reaches
+        outlines, class_ids = outlines[near], frame.marks.class_ids[near].tolist()
+
+        donors = list(self._donors[self._pool_of(index)].items())
+        for _ in range(_PASTES if donors and random.random() < 0.6 else 0):
+            class_id, choices = donors[random.integers(len(donors))]
+            if pasted := self._paste(image, outlines, *choices[random.integers(len(choices))], random):
+                outlines += pasted
+                class_ids.append(class_id)
+
+        source = (_POINTS - shift) @ np.linalg.inv(matrix).T
+        in_frame = ((source > -POINT_SPACING_PX) & (source < size + POINT_SPACING_PX)).all(axis=1)
+        fold = number % FOLDS if self._lessons.folds is None else self._pool_of(index)
+        return Tile(_refilm(image, random), fold, *_answers(outlines, class_ids, in_frame))
+
+    def _paste(
+        self, image: Image, present: Outlines, index: int, row: int, random: np.random.Generator
+    ) -> Outlines | None:
+        """Lay a copy of a marked item against those present, since telling them apart is the hard part."""
+        donor = self._lessons.frames[index].outlines[[row]]
+        matrix = _random_turn(random, any_angle=True)
+        turned = donor.moved(matrix, -matrix @ donor.centres[0])
+        places = random.uniform(0, TILE_PX, (48, 2))
+        place = places[0]
+        if len(present):
+            along = np.linspace(-1, 1, 7)
+            distance, radius = present.measure((places[:, None] + along[:, None] * turned.table[0, 2:4]).reshape(-1, 2))
+            clearance = (distance - radius).min(axis=1).reshape(len(places), -1) - along * turned.table[0, 5]
+            gaps = clearance.min(axis=1) / turned.radii[0] - 1
+            gaps[gaps < -_PASTE_OVERLAP] = np.inf
+            if np.isinf(gaps.min()):
+                return None
+            place = places[gaps.argmin()]
+        pasted = turned.moved(np.eye(2), place)
+        reach = int(pasted.reaches[0]) + 2
+        left, top = np.maximum(place.astype(int) - reach, 0)
+        below = image[top : int(place[1]) + reach, left : int(place[0]) + reach]
+        height, width = below.shape[:2]
+        shift = place - (left, top) - matrix @ donor.centres[0]
+        patch = _warp(self._lessons.images[index], matrix, shift, max(width, height), cv2.BORDER_REPLICATE)
+        patch = cv2.convertScaleAbs(patch[:height, :width], alpha=np.exp(random.uniform(-0.2, 0.15)))
+        distance, radius = pasted.measure(grid_points(width, height) + np.array([left + 0.5, top + 0.5]))
+        opacity = np.clip(radius - distance + 0.3, 0, 1).reshape(height, width)
+        below[:] = cv2.blendLinear(patch, below, opacity, 1 - opacity)
+        return pasted
+
+
+def _random_turn(random: np.random.Generator, any_angle: bool) -> Array:
+    angle = random.uniform(0, 2 * np.pi) if any_angle else random.integers(4) * np.pi / 2 + random.uniform(-0.1, 0.1)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    return turn * (random.choice([-1, 1]), 1) * np.exp(random.uniform(-0.15, 0.15))
+
+
+def _warp(image: Image, matrix: Array, shift: Array, side: int, border: int) -> Image:
+    # OpenCV counts from the first pixel's centre; outlines count from its corner.
+    transform = np.c_[matrix, shift + matrix.sum(axis=1) / 2 - 0.5]
+    return cv2.warpAffine(image, transform, (side, side), borderMode=border, borderValue=(GREY,) * 3)
+
+
+def _refilm(image: Image, random: np.random.Generator) -> Image:
+    if random.random() < 0.4:
+        image = shade(image, random)
+    image = refocus(image, random)
+    noise = random.integers(0, 5, image.shape, np.uint8)
+    return cv2.addWeighted(relight(image, random, darker=0.5, brighter=0.3), 1, noise, 1, -2)
+
+
+def _answers(outlines: Outlines, class_ids: list[int], in_frame: Array) -> tuple[Array, Array, Array, Array]:
+    cells = _CELLS**2
+    if not len(outlines):
+        nothing = np.zeros((cells, 4), np.float32)
+        return nothing, in_frame.reshape(cells, 4).mean(axis=1, dtype=np.float32), nothing, np.full(cells, -1)
+    distance, radius = outlines.measure(_POINTS)
+    relative = distance / radius
+    points, owner = np.arange(len(_POINTS)), relative.argmin(axis=1)
+    nearest = relative[points, owner]
+    core = np.clip((_CORE_NONE - nearest) / (_CORE_NONE - _CORE_FULL), 0, 1).reshape(cells, 4)
+    between_items = (relative < 1.5).sum(axis=1) > 1
+    weights = (in_frame | (nearest < 1)) * (1 + 2 * (nearest < 1.2) + 4 * between_items)
+    depth = np.maximum((radius - distance)[points, owner], 0).reshape(cells, 4)
+    cell_owner = owner.reshape(cells, 4)[np.arange(cells), core.argmax(axis=1)]
+    cell_classes = np.where(core.max(axis=1) > 0.3, np.array(class_ids)[cell_owner], -1)
+    return core, weights.reshape(cells, 4).mean(axis=1, dtype=np.float32), depth, cell_classes

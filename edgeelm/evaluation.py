@@ -1,0 +1,66 @@
+"""Scores a model file on labelled data, through the runtime."""
+
+import logging
+
+import numpy as np
+
+from edgeelm.data import read_data
+from edgeelm.data.marks import MarkedFrames
+from edgeelm.data.photos import Photos
+from edgeelm.quality import ClassifierQuality, DetectorQuality
+from edgeelm.streaming import in_parallel
+from edgeelm_runtime.arrays import Array
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.files import PathLike
+from edgeelm_runtime.images import read_image
+from edgeelm_runtime.models import Classifier, Detector, load
+from edgeelm_runtime.progress import progress
+
+_log = logging.getLogger("edgeelm")
+
+
+def evaluate(model: PathLike, data: PathLike) -> ClassifierQuality | DetectorQuality:
+    loaded, dataset = load(model), read_data(data, "test")
+    if isinstance(loaded, Classifier) and isinstance(dataset, Photos):
+        return _evaluate_classifier(loaded, dataset)
+    if isinstance(loaded, Detector) and isinstance(dataset, MarkedFrames):
+        return _evaluate_detector(loaded, dataset)
+    needs = (
+        "a detector, which needs marked frames"
+        if isinstance(loaded, Detector)
+        else "a classifier, which needs a folder of photos a class"
+    )
+    raise EdgeElmError(f"{data}: does not suit {model}; that is {needs}")
+
+
+def _shared_classes(known: list[str], dataset: MarkedFrames | Photos) -> tuple[list[str], Array]:
+    """The model's classes, then any that only the data has; and the place there of each of the data's."""
+    by_spelling = {name.casefold(): name for name in known} | {name: name for name in known}
+    names = [by_spelling.get(name) or by_spelling.get(name.casefold(), name) for name in dataset.classes]
+    foreign = [name for name in names if name not in known]
+    if len(foreign) == len(names):
+        raise EdgeElmError(f"{dataset.folder}: has none of the model's classes ({', '.join(known)})")
+    if foreign:
+        _log.warning(
+            "%s: the model lacks these classes, so they count as wrong: %s", dataset.folder, ", ".join(foreign)
+        )
+    classes = known + foreign
+    return classes, np.array([classes.index(name) for name in names])
+
+
+def _evaluate_classifier(classifier: Classifier, photos: Photos) -> ClassifierQuality:
+    classes, places = _shared_classes(classifier.classes, photos)
+    quality = ClassifierQuality(classes)
+    answers = in_parallel(lambda path: classifier.classify(read_image(path)), photos.paths)
+    for path, truth, answer in zip(progress(photos.paths, "Photos"), places[photos.class_ids], answers, strict=True):
+        quality.add(path, truth, answer.scores, refused=answer.label != answer.best_class)
+    return quality
+
+
+def _evaluate_detector(detector: Detector, marked: MarkedFrames) -> DetectorQuality:
+    classes, places = _shared_classes(detector.classes, marked)
+    quality = DetectorQuality(classes)
+    images = in_parallel(lambda frame: read_image(frame.path), marked.frames)
+    for frame, image in zip(progress(marked.frames, "Frames"), images, strict=True):
+        quality.add(frame.path, frame.boxes_in(image), places[frame.class_ids], detector.detect(image))
+    return quality

@@ -1,0 +1,39 @@
+"""What a task's trainer hands back, and the origin that it writes into the model."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgeelm.options import TrainingOptions
+from edgeelm.quality import ClassifierQuality, DetectorQuality
+from edgeelm_runtime.metadata import Metadata, Origin
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model_file: bytes
+    metadata: Metadata
+    quality: ClassifierQuality | DetectorQuality | None
+    """Cross-validated; None with too few independent examples."""
+    precision_reason: str
+    notes: list[str]
+
+
+def origin(folder: Path, sizes: ArrayLike, precision: str, options: TrainingOptions) -> Origin:
+    """`sizes` has each training image's width and height."""
+    ordered = sorted(np.asarray(sizes).tolist(), key=np.prod)
+    width, height = ordered[len(ordered) // 2]
+    return Origin(
+        edgeelm_version=version("edgeelm"),
+        backbone=options.backbone,
+        target=options.target,
+        precision=precision,
+        seed=options.seed,
+        data=folder.resolve().name,
+        images=len(ordered),
+        width=width,
+        height=height,
+    )

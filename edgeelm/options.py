@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from edgeelm_runtime.files import PathLike
+
+Target: TypeAlias = Literal["cpu", "jetson"]
+Precision: TypeAlias = Literal["auto", "float", "int8"]
+DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    target: Target
+    precision: Precision
+    backbone: str
+    weights: PathLike | None
+    seed: int

@@ -1,0 +1,118 @@
+"""How well a model does, whether measured by cross-validation or on a test folder."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from edgeelm_runtime.arrays import Array
+from edgeelm_runtime.detections import Detections
+from edgeelm_runtime.matching import pair_up
+
+NOTHING = "(nothing)"
+_MIN_OVERLAP = 0.5
+_WEAK_BELOW = 0.8
+_SURE_FROM = 0.85
+
+
+@dataclass(frozen=True)
+class Mistake:
+    path: Path
+    truth: str
+    predicted: str
+    score: float
+    box: tuple[float, ...] | None = None
+
+
+@dataclass
+class _Quality:
+    classes: list[str]
+    images: int = 0
+    mistakes: list[Mistake] = field(default_factory=list, repr=False)
+
+    def __post_init__(self) -> None:
+        # Rows are the truth and columns the answer. The last of each is NOTHING.
+        self.confusion = np.zeros((len(self.classes) + 1,) * 2, int)
+
+    def _record(self, path: Path, truth: int, predicted: int, score: float, box: Array | None = None) -> None:
+        self.confusion[truth, predicted] += 1
+        if truth != predicted:
+            names = [*self.classes, NOTHING]
+            place = None if box is None else tuple(box.tolist())
+            self.mistakes.append(Mistake(path, names[truth], names[predicted], score, place))
+
+    @property
+    def recall_by_class(self) -> dict[str, float]:
+        rows = enumerate(zip(self.classes, self.confusion, strict=False))
+        return {name: float(row[index] / row.sum()) for index, (name, row) in rows if row.any()}
+
+    @property
+    def weak_classes(self) -> dict[str, float]:
+        """Worst first."""
+        ranked = sorted(self.recall_by_class.items(), key=lambda pair: pair[1])
+        return {name: recall for name, recall in ranked if recall < _WEAK_BELOW}
+
+    @property
+    def worst_mistakes(self) -> list[Mistake]:
+        return sorted(self.mistakes, key=lambda mistake: -mistake.score)
+
+    @property
+    def likely_mislabelled(self) -> list[Mistake]:
+        """Where the model is sure of a class that the label denies."""
+        return [each for each in self.worst_mistakes if each.score >= _SURE_FROM and each.predicted != NOTHING]
+
+    def _right_share(self, examples: Array) -> float:
+        return float(self.confusion.trace() / max(1, examples.sum()))
+
+
+@dataclass
+class ClassifierQuality(_Quality):
+    refused: int = 0
+    """Photos answered `unknown`. Accuracy goes by the best class all the same."""
+
+    def add(self, path: Path, truth: int, scores: Array, refused: bool) -> None:
+        self.images += 1
+        self.refused += refused
+        self._record(path, truth, int(scores.argmax()), float(scores.max()))
+
+    @property
+    def accuracy(self) -> float:
+        return self._right_share(self.confusion)
+
+    def figures(self) -> dict[str, float]:
+        return {"accuracy": self.accuracy, "unknown": self.refused / self.images}
+
+
+@dataclass
+class DetectorQuality(_Quality):
+    """A detection is right if it has the mark's class and overlaps it by half (intersection over union)."""
+
+    def add(self, path: Path, boxes: Array, class_ids: Array, found: Detections) -> None:
+        self.images += 1
+        nothing = len(self.classes)
+        marks, matches = pair_up(1 - _overlaps(boxes, found.boxes), 1 - _MIN_OVERLAP)
+        truths = np.full(len(found), nothing)
+        truths[matches] = class_ids[marks]
+        scores = found.scores * found.class_scores.max(axis=1)
+        for truth, predicted, score, box in zip(truths, found.class_ids, scores, found.boxes, strict=True):
+            self._record(path, truth, predicted, float(score), box)
+        for mark in np.setdiff1d(np.arange(len(boxes)), marks):
+            self._record(path, class_ids[mark], nothing, 0.0, boxes[mark])
+
+    @property
+    def precision(self) -> float:
+        return self._right_share(self.confusion[:, :-1])
+
+    @property
+    def recall(self) -> float:
+        return self._right_share(self.confusion[:-1])
+
+    def figures(self) -> dict[str, float]:
+        return {"precision": self.precision, "recall": self.recall}
+
+
+def _overlaps(first: Array, second: Array) -> Array:
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    shared = np.maximum(sides, 0).prod(axis=2)
+    first_areas, second_areas = ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second))
+    return shared / (first_areas[:, None] + second_areas - shared)

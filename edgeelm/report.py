@@ -1,0 +1,70 @@
+"""A training report in one self-contained HTML page."""
+
+import base64
+
+import cv2
+import jinja2
+import numpy as np
+
+from edgeelm.data.marks import MarkedFrame, MarkedFrames
+from edgeelm.data.photos import Photos
+from edgeelm.quality import NOTHING, ClassifierQuality, DetectorQuality, Mistake
+from edgeelm.streaming import evenly, in_parallel
+from edgeelm_runtime.arrays import Array, Image
+from edgeelm_runtime.images import close_up, encode_image, read_image, resize
+from edgeelm_runtime.models import Classifier, Detector
+
+_MOST_MISTAKES = 24
+_MOST_FRAMES = 3
+_MARK, _FOUND = (0, 220, 255), (255, 190, 40)
+
+
+def render_report(
+    name: str,
+    summary: list[tuple[str, str]],
+    quality: ClassifierQuality | DetectorQuality | None,
+    dataset: MarkedFrames | Photos,
+    model: Detector | Classifier,
+) -> str:
+    mistakes = quality.worst_mistakes[:_MOST_MISTAKES] if quality else []
+    frames = []
+    if isinstance(dataset, MarkedFrames) and isinstance(model, Detector):
+        shown = [dataset.frames[index] for index in evenly(len(dataset.frames), _MOST_FRAMES)]
+        frames = [(frame.path.name, _frame_picture(frame, model)) for frame in shown]
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("edgeelm"), autoescape=True, trim_blocks=True)
+    return pages.get_template("report.html").render(
+        name=name,
+        summary=summary,
+        quality=quality,
+        labels=[*dataset.classes, NOTHING] if isinstance(quality, DetectorQuality) else dataset.classes,
+        mistakes=list(zip(mistakes, in_parallel(_mistake_picture, mistakes), strict=True)),
+        frames=frames,
+    )
+
+
+def _mistake_picture(mistake: Mistake) -> str:
+    image = read_image(mistake.path)
+    if mistake.box:
+        box = np.array(mistake.box)
+        _draw_box(image, box, _MARK if mistake.predicted == NOTHING else _FOUND)
+        image = close_up(image, box + np.array([-1, -1, 1, 1]) * max(20, (box[2:] - box[:2]).max() * 0.4))
+    return _data_url(image, 240)
+
+
+def _frame_picture(frame: MarkedFrame, detector: Detector) -> str:
+    image = read_image(frame.path)
+    for boxes, colour in ((frame.boxes_in(image), _MARK), (detector.detect(image).boxes, _FOUND)):
+        for box in boxes:
+            _draw_box(image, box, colour)
+    return _data_url(image, 800)
+
+
+def _draw_box(image: Image, box: Array, colour: tuple[int, int, int]) -> None:
+    x1, y1, x2, y2 = box.round().astype(int).tolist()
+    cv2.rectangle(image, (x1, y1), (x2, y2), colour, max(1, round(max(image.shape) / 550)))
+
+
+def _data_url(image: Image, long_side_px: int) -> str:
+    scale = min(1, long_side_px / max(image.shape))
+    small = resize(image, max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
+    return "data:image/jpeg;base64," + base64.b64encode(encode_image(small, ".jpg")).decode()

@@ -1,0 +1,204 @@
+"""Lays items on a moving belt, films it, and knows where each item truly is."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from edgeelm.crossings import CountScore, score_counts
+from edgeelm.simulator.produce import KINDS, Produce, Sprite
+from edgeelm.simulator.surface import belt_surface
+from edgeelm_runtime.arrays import Array, Image
+from edgeelm_runtime.sorter import Item
+
+
+@dataclass(frozen=True)
+class BeltSettings:
+    width: int = 640
+    height: int = 400
+    egg_width_px: float = 48
+    speed_px_per_frame: float = 12
+    speed_swing: float = 0.5
+    """The speed wanders by this share of itself."""
+    stops: bool = True
+    """Whether the belt comes to a halt now and then."""
+    surface: str = "perforated"
+    labels: tuple[str, ...] = tuple(KINDS)
+    items_in_view: float = 14
+    touching_share: float = 0.35
+    rolling_share: float = 0.2
+    noise: float = 3
+    """Sensor noise, in grey levels."""
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """An item's centre passing the counting line."""
+
+    frame: int
+    x: float
+    y: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Scene:
+    image: Image
+    boxes: Array
+    """x1, y1, x2, y2 of each item in view, not clipped to the frame."""
+    labels: list[str]
+    crossings: list[Crossing]
+    """The items that passed the middle of the frame since the scene before."""
+
+
+@dataclass
+class _Laid:
+    produce: Produce
+    centre: Array  # in frame pixels, before the belt has moved
+    rocking_px: float
+    rocking_phase: float
+    crossed: bool = False
+
+    @cached_property
+    def sprite(self) -> Sprite:
+        return self.produce.sprite()
+
+    def rocked_px(self, travel_px: float) -> float:
+        return self.rocking_px * float(np.sin(travel_px / self.produce.radius / 3 + self.rocking_phase))
+
+
+class Belt:
+    """A belt that starts empty and moves right. The same settings and seed give the same film."""
+
+    def __init__(self, settings: BeltSettings | None = None, seed: int = 0) -> None:
+        self.settings = settings or BeltSettings()
+        self.seed = seed
+
+    def scenes(self, items: int, every: int = 1) -> Iterator[Scene]:
+        """Film until `items` items have passed through the view, keeping one frame in `every`."""
+        settings = self.settings
+        laying, motion, filming = np.random.default_rng(self.seed).spawn(3)
+        camera = _Camera(settings, filming)
+        waiting = self._lay(items, laying)
+        upcoming = next(waiting, None)
+        near: list[_Laid] = []
+        crossings: list[Crossing] = []
+        reach = settings.egg_width_px * 3
+        for frame, travel_px in enumerate(self._travel(motion)):
+            # Items are not laid in strict order along the belt, so look well ahead.
+            while upcoming and upcoming.centre[0] + travel_px > -4 * reach:
+                near.append(upcoming)
+                upcoming = next(waiting, None)
+            near = [item for item in near if item.centre[0] + travel_px < settings.width + reach]
+            if not near and upcoming is None:
+                return
+            shown = []
+            for item in near:
+                centre = item.centre + np.array([travel_px + item.rocked_px(travel_px), 0])
+                if not item.crossed and centre[0] >= settings.width / 2:
+                    item.crossed = True
+                    crossings.append(Crossing(frame // every, settings.width / 2, centre[1], item.produce.label))
+                if abs(centre[0] - settings.width / 2) < (settings.width + item.produce.size[0]) / 2:
+                    shown.append((item, centre))
+            if frame % every == 0:
+                boxes = [np.r_[at - item.produce.size / 2, at + item.produce.size / 2] for item, at in shown]
+                labels = [item.produce.label for item, _ in shown]
+                yield Scene(camera.film(frame, travel_px, shown), np.reshape(boxes, (-1, 4)), labels, crossings)
+                crossings = []
+
+    def score(self, truth: Sequence[Crossing], counted: Sequence[Crossing | Item]) -> CountScore:
+        """Pair counts with crossings by where the belt stood, since a halted item may be on the line for long."""
+        last = max(each.frame for each in (*truth, *counted))
+        travel_px = list(islice(self._travel(np.random.default_rng(self.seed).spawn(3)[1]), last + 1))
+        true, seen = (
+            [Crossing(round(travel_px[each.frame]), each.x, each.y, each.label) for each in part]
+            for part in (truth, counted)
+        )
+        slack_px = 0.6 * self.settings.egg_width_px
+        return score_counts(true, seen, slack_px + self.settings.speed_px_per_frame, slack_px)
+
+    def _travel(self, random: np.random.Generator) -> Iterator[float]:
+        settings = self.settings
+        travel_px, speed = 0.0, settings.speed_px_per_frame
+        while True:
+            halted = settings.stops and random.random() < 0.1
+            wanted = settings.speed_px_per_frame * (1 + settings.speed_swing * random.uniform(-1, 1))
+            for _ in range(random.integers(30, 60)):
+                yield travel_px
+                speed += 0.2 * ((0 if halted else wanted) - speed)
+                travel_px += speed
+
+    def _lay(self, items: int, random: np.random.Generator) -> Iterator[_Laid]:
+        settings = self.settings
+        recent: deque[_Laid] = deque(maxlen=max(20, round(settings.items_in_view)))
+        front = -settings.egg_width_px * 3
+        for _ in range(items):
+            produce = Produce(str(random.choice(settings.labels)), settings.egg_width_px, random)
+            touching = bool(recent) and random.random() < settings.touching_share
+            rolling = not touching and random.random() < settings.rolling_share / (1 - settings.touching_share)
+            front -= random.exponential(settings.width / settings.items_in_view)
+            margin = produce.size[1] / 2
+            y = recent[-1].centre[1] + random.normal(0, produce.radius * 1.5) if touching else None
+            y = np.clip(random.uniform(0, settings.height) if y is None else y, margin, settings.height - margin)
+            start = recent[-1].centre[0] if touching else front
+            item = _Laid(produce, np.array([start, y]), rolling * produce.radius * 0.5, random.uniform(0, 7))
+            _slide_clear(item, recent)
+            front = min(front, item.centre[0] + settings.egg_width_px * 4)
+            recent.append(item)
+            yield item
+
+
+def _slide_clear(item: _Laid, others: deque[_Laid]) -> None:
+    """Slide the item upstream to the first place where it overlaps no other."""
+    if not others:
+        return
+    centres = np.concatenate([other.centre + other.produce.disc_centres for other in others])
+    radii = np.concatenate([other.produce.disc_radii + other.rocking_px for other in others])
+    apart = centres[:, None] - (item.centre + item.produce.disc_centres)
+    room = (radii[:, None] + item.produce.disc_radii + item.rocking_px) ** 2 - apart[..., 1] ** 2
+    middle, half = apart[..., 0][room > 0], np.sqrt(room[room > 0])
+    shift = 0.0
+    while (blocked := np.abs(middle - shift) < half - 1e-6).any():
+        shift = (middle - half)[blocked].min()
+    item.centre[0] += shift
+
+
+class _Camera:
+    def __init__(self, settings: BeltSettings, random: np.random.Generator) -> None:
+        self._random = random
+        height, width = self._shape = settings.height, settings.width
+        loop = belt_surface(settings.surface, height, width * 3, settings.egg_width_px, random)
+        self._loop_px = loop.shape[1]
+        self._surface = np.hstack([loop, loop[:, :width]])
+        y, x = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+        self._lighting = cv2.merge([(255 * (1 - 0.12 * (x - 0.2) ** 2 - 0.08 * y**2)).astype(np.uint8)] * 3)
+        noise = random.normal(128, settings.noise, (height + 64, width + 64, 3))
+        self._noise = np.clip(noise, 0, 255).astype(np.uint8)
+        self._exposure_phase = random.uniform(0, 7)
+
+    def film(self, frame: int, travel_px: float, shown: list[tuple[_Laid, Array]]) -> Image:
+        height, width = self._shape
+        start = -round(travel_px) % self._loop_px
+        image = self._surface[:, start : start + width].copy()
+        places = [(item, *_overlap(image, item.sprite.clear, centre)) for item, centre in shown]
+        for item, below, part in places:
+            cv2.multiply(below, item.sprite.shadow[part], below, 1 / 255)
+        for item, below, part in places:
+            colour = item.sprite.colour(item.rocked_px(travel_px) / item.produce.radius)
+            cv2.add(cv2.multiply(below, item.sprite.clear[part], scale=1 / 255), colour[part], below)
+        exposure = 1.05 + 0.1 * np.sin(frame / 70 + self._exposure_phase)
+        cv2.multiply(image, self._lighting, image, exposure / 255)
+        top, left = self._random.integers(64, size=2)
+        return cv2.addWeighted(image, 1, self._noise[top : top + height, left : left + width], 1, -128)
+
+
+def _overlap(image: Image, sprite: Image, centre: Array) -> tuple[Image, tuple[slice, slice]]:
+    """The part of the image under a sprite, and the part of the sprite over the image."""
+    left, top = round(centre[0] - sprite.shape[1] / 2), round(centre[1] - sprite.shape[0] / 2)
+    below = image[max(top, 0) : top + sprite.shape[0], max(left, 0) : left + sprite.shape[1]]
+    y, x = max(-top, 0), max(-left, 0)
+    return below, (slice(y, y + below.shape[0]), slice(x, x + below.shape[1]))

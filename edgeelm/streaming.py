@@ -1,0 +1,53 @@
+"""Working through more data than should sit in memory."""
+
+import os
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from edgeelm_runtime.arrays import Array
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MAX_WORKERS = 8
+
+
+def in_parallel(work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
+    """Like `map`, on several threads, and never far ahead of the consumer."""
+    workers = min(_MAX_WORKERS, os.cpu_count() or 1)
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[R]] = deque()
+        for each in inputs:
+            pending.append(pool.submit(work, each))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+class Spool:
+    """Arrays by number, kept in a temporary folder."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="edgeelm-")
+
+    def __enter__(self) -> "Spool":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._folder.cleanup()
+
+    def __setitem__(self, key: int, array: Array) -> None:
+        np.save(f"{self._folder.name}/{key}.npy", array)
+
+    def __getitem__(self, key: int) -> Array:
+        return np.load(f"{self._folder.name}/{key}.npy")
+
+
+def evenly(count: int, most: int) -> list[int]:
+    """At most `most` indices, spread over `range(count)`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

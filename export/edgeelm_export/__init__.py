@@ -1,0 +1,1 @@
+"""From torch modules to one checked ONNX file."""

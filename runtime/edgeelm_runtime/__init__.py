@@ -1,0 +1,1 @@
+"""All of edgeelm that runs on the device. It needs neither torch nor onnx."""

@@ -1,0 +1,91 @@
+"""Draws what the sorter sees, and writes it as a video."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+
+from edgeelm_runtime.arrays import Image
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.files import PathLike, replacing
+from edgeelm_runtime.images import resize
+from edgeelm_runtime.sorter import FrameLabeller, Sorter
+
+_CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
+_WHITE, _INK, _LINE = (255, 255, 255), (20, 20, 20), (0, 230, 255)
+_PALETTE = (
+    (120, 220, 110),
+    (255, 190, 90),
+    (80, 170, 255),
+    (230, 150, 240),
+    (110, 235, 240),
+    (220, 225, 120),
+    (140, 130, 255),
+    (255, 170, 180),
+)
+
+
+def annotate(image: Image, sorter: Sorter | FrameLabeller, counts: Mapping[str, int]) -> Image:
+    """A copy of the frame with the line, the items (white until they are counted) and the counts."""
+    canvas = image.copy()
+    zoom = max(1.0, max(image.shape) / 900)
+    stroke = round(zoom)
+    if region := sorter.region:
+        cv2.rectangle(canvas, (region.x, region.y), (region.right, region.bottom), _LINE, stroke)
+    if sorter.line:
+        start, end = ((round(x), round(y)) for x, y in sorter.line.ends(sum(image.shape)))
+        cv2.line(canvas, start, end, _LINE, 2 * stroke, cv2.LINE_AA)
+    tags = []
+    for sighting in sorter.sightings():
+        x1, y1, x2, y2 = map(round, sighting.box)
+        if item := sighting.item:
+            colour = _colour(item.label, sorter.classes)
+            tags.append((f"{item.id} {item.label}", x1, y1, colour))
+            cv2.rectangle(canvas, (x1, y1), (x2, y2), colour, 2 * stroke)
+        else:
+            cv2.rectangle(canvas, (x1, y1), (x2, y2), _WHITE, stroke)
+    height = round(16 * zoom)
+    for text, x, y, colour in tags:
+        _tag(canvas, text, x, max(y - height, 0), height, colour)
+    for row, (label, count) in enumerate(sorted(counts.items(), reverse=True), 1):
+        _tag(canvas, f"{label}: {count}", 0, image.shape[0] - row * height, height, _colour(label, sorter.classes))
+    return canvas
+
+
+def _colour(label: str, classes: Sequence[str]) -> tuple[int, int, int]:
+    return _PALETTE[classes.index(label) % len(_PALETTE)] if label in classes else _WHITE
+
+
+def _tag(canvas: Image, text: str, x: int, y: int, height: int, colour: tuple[int, int, int]) -> None:
+    font, scale, stroke = cv2.FONT_HERSHEY_SIMPLEX, height / 38, max(1, height // 20)
+    (width, _), _ = cv2.getTextSize(text, font, scale, stroke)
+    cv2.rectangle(canvas, (x, y), (x + width + 6, y + height), colour, cv2.FILLED)
+    cv2.putText(canvas, text, (x + 3, y + height * 3 // 4), font, scale, _INK, stroke, cv2.LINE_AA)
+
+
+@contextmanager
+def video_writer(path: PathLike, fps: float) -> Iterator[Callable[[Image], None]]:
+    """Yield a function that adds a frame. The file appears only once it is whole."""
+    codec = _CODECS.get(Path(path).suffix.lower())
+    if codec is None:
+        raise EdgeElmError(f"{path}: a video's name must end in {', '.join(_CODECS)}")
+    with replacing(path) as draft:
+        writer, size, count = cv2.VideoWriter(), (0, 0), 0
+
+        def write(image: Image) -> None:
+            nonlocal size, count
+            if not count:
+                size = image.shape[1], image.shape[0]
+                if not writer.open(str(draft), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*codec), round(fps, 2), size):
+                    raise EdgeElmError(f"{path}: OpenCV cannot write a {size[0]}x{size[1]} video there")
+            writer.write(resize(image, *size))
+            count += 1
+
+        try:
+            yield write
+        finally:
+            writer.release()
+        # OpenCV raises nothing when a write fails.
+        if cv2.VideoCapture(str(draft), cv2.CAP_FFMPEG).get(cv2.CAP_PROP_FRAME_COUNT) < 0.98 * count:
+            raise EdgeElmError(f"{path}: could not be written whole; is the disk full?")

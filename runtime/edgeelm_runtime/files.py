@@ -1,0 +1,64 @@
+"""Reading and writing files so that a failure is clear and loses nothing."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from edgeelm_runtime.errors import EdgeElmError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise EdgeElmError(f"{path}: {error.strerror}") from error
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """A folder's entries without the system's litter, with numbers in order: 2 comes before 10."""
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+    return sorted(entries, key=_natural_order)
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    parts = re.split(r"(\d+)", path.name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+
+
+def refuse_overwriting(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
+    taken = {Path(path).resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if (resolved := Path(path).resolve()) in taken:
+            raise EdgeElmError(f"{path}: this command already reads or writes that file; choose another name")
+        taken.add(resolved)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a draft to write. It takes the place of `path` in one step, if the block succeeds."""
+    if Path(path).is_dir():
+        raise EdgeElmError(f"{path}: is a folder; give the name of a file")
+    if Path(path).exists() and not Path(path).is_file():
+        yield Path(path)  # a pipe or a device, such as /dev/stdout, must not be replaced
+        return
+    final = Path(path).resolve()
+    # The suffix stays, because OpenCV picks a format by it.
+    draft = final.with_name(f".edgeelm-{secrets.token_hex(4)}{final.suffix}")
+    try:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+    except OSError as error:
+        raise EdgeElmError(f"{path}: cannot be written: {error.strerror}") from error
+    try:
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(final)
+    finally:
+        draft.unlink(missing_ok=True)

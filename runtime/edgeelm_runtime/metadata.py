@@ -1,0 +1,78 @@
+"""What a model file says about itself. docs/model-file.md describes each field."""
+
+import hashlib
+from typing import TypeAlias
+
+import cv2
+import msgspec
+import numpy as np
+
+from edgeelm_runtime.arrays import Image
+
+FORMAT_VERSION = 1
+METADATA_KEY = "edgeelm"
+CHECKSUM_KEY = "edgeelm.sha256"
+BLANK_CHECKSUM = "0" * 64
+INPUT_NAME = "image"
+
+
+class Probe(msgspec.Struct, frozen=True):
+    """A test picture, and what the graph made of it when it was exported."""
+
+    mosaic_png: bytes
+    width: int
+    height: int
+    expected: list[bytes]
+    """Each output, as little-endian float32."""
+    tolerances: list[float]
+    """The root-mean-square difference allowed in each output."""
+
+    def image(self) -> Image:
+        mosaic = np.asarray(cv2.imdecode(np.frombuffer(self.mosaic_png, np.uint8), cv2.IMREAD_COLOR))
+        # Indexing gives the same pixels everywhere, which OpenCV's resize does not promise.
+        rows = np.arange(self.height) * mosaic.shape[0] // self.height
+        columns = np.arange(self.width) * mosaic.shape[1] // self.width
+        return np.ascontiguousarray(mosaic[rows][:, columns])
+
+
+class Origin(msgspec.Struct, frozen=True):
+    edgeelm_version: str
+    backbone: str
+    target: str
+    precision: str
+    seed: int
+    data: str
+    images: int
+    width: int
+    """With `height`, the size of a typical training image."""
+    height: int
+
+
+class _Metadata(msgspec.Struct, frozen=True, kw_only=True, tag_field="task"):
+    format_version: int = FORMAT_VERSION
+    classes: list[str]
+    origin: Origin
+    probe: Probe | None = None
+
+
+class DetectorMetadata(_Metadata, frozen=True, tag="detect"):
+    long_side_px: float
+    """A frame is scaled until its longer side is this long, then each side is rounded to whole cells."""
+    core_threshold: float
+    score_threshold: float
+    fragment_px: list[float]
+    """For each class: a shorter find that touches a longer one is a piece of it. In the graph's pixels."""
+
+
+class ClassifierMetadata(_Metadata, frozen=True, tag="classify"):
+    side_px: int
+    """A photo is stretched to a square of this side."""
+    novelty_threshold: float | None
+
+
+Metadata: TypeAlias = DetectorMetadata | ClassifierMetadata
+
+
+def checksum(model_file: bytes, stored: str) -> str:
+    """SHA-256 of the file as it would be with its own checksum blank."""
+    return hashlib.sha256(model_file.replace(stored.encode(), BLANK_CHECKSUM.encode())).hexdigest()

@@ -1,0 +1,117 @@
+"""A detector and a classifier, ready for frames as OpenCV gives them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeelm_runtime.arrays import Array, Image
+from edgeelm_runtime.cores import CELL_PX, find_items
+from edgeelm_runtime.detections import Detections
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.files import PathLike, read_bytes
+from edgeelm_runtime.geometry import Region
+from edgeelm_runtime.graph import Graph, open_graph
+from edgeelm_runtime.images import check_frame, resize
+from edgeelm_runtime.metadata import ClassifierMetadata, DetectorMetadata
+
+UNKNOWN = "unknown"
+_MAX_STRETCH = 1.15
+
+
+def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
+    """A picture's size as the detector's graph sees it."""
+    return max(1, round(width * scale / CELL_PX)) * CELL_PX, max(1, round(height * scale / CELL_PX)) * CELL_PX
+
+
+def place_items(found: Detections, seen_size: tuple[int, int], view: Region) -> Detections:
+    """Move boxes from the graph's pixels to the source's."""
+    origin = np.array([view.x, view.y] * 2)
+    limit = np.array(seen_size * 2)
+    boxes = np.minimum(np.maximum(found.boxes, 0), limit) * (np.array([view.width, view.height] * 2) / limit)
+    return Detections(boxes + origin, found.scores, found.class_scores)
+
+
+class Detector:
+    def __init__(self, graph: Graph, metadata: DetectorMetadata) -> None:
+        self.metadata = metadata
+        self.classes = metadata.classes
+        self._graph = graph
+        self._fixed_size = graph.fixed_size
+
+    def detect(self, image: Image, region: Region | None = None) -> Detections:
+        check_frame(image)
+        height, width = image.shape[:2]
+        scale = self.metadata.long_side_px / max(width, height)
+        view = Region(0, 0, width, height)
+        part = region.crop(image) if region else image
+        if self._fixed_size:
+            size = self._fixed_size
+            if np.abs(np.log(np.divide(scaled_size(width, height, scale), size))).max() > np.log(_MAX_STRETCH):
+                raise EdgeElmError(
+                    f"a {width}x{height} frame is not the shape that this model's graph is fixed to "
+                    f"({size[0]}:{size[1]}); train it on frames from this camera"
+                )
+        else:
+            view, image = region or view, part
+            size = scaled_size(view.width, view.height, scale)
+        maps = self._graph(resize(image, *size))[0][0]
+        found = find_items(maps, self.metadata)
+        found = place_items(found, size, view)
+        return found[region.contains(found.centres)] if region and self._fixed_size else found
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    """The best class, or `unknown` if the picture is unlike the training photos."""
+    score: float
+    """The calibrated chance that the best class is right, if it is one of the classes at all."""
+    best_class: str
+    novelty: float
+    scores: Array
+    """One for each class."""
+
+
+class Classifier:
+    def __init__(self, graph: Graph, metadata: ClassifierMetadata) -> None:
+        self.metadata = metadata
+        self.classes = metadata.classes
+        self._graph = graph
+
+    def classify(self, image: Image) -> Prediction:
+        check_frame(image)
+        scores, novelty = self._graph(resize(image, self.metadata.side_px, self.metadata.side_px))
+        return self._predict(scores[0], novelty.item())
+
+    def vote(self, views: list[Prediction]) -> Prediction:
+        """One answer from several views of the same item."""
+        scores = np.mean([view.scores for view in views], axis=0)
+        return self._predict(scores, sum(view.novelty for view in views) / len(views))
+
+    def _predict(self, scores: Array, novelty: float) -> Prediction:
+        best = int(scores.argmax())
+        threshold = self.metadata.novelty_threshold
+        label = UNKNOWN if threshold is not None and novelty > threshold else self.classes[best]
+        return Prediction(label, float(scores[best]), self.classes[best], novelty, scores)
+
+
+def load(path: PathLike, threads: int = 1) -> Detector | Classifier:
+    """Open a model file, check it and run its self-test."""
+    return from_bytes(read_bytes(path), str(path), threads)
+
+
+def from_bytes(model_file: bytes, name: str, threads: int = 1) -> Detector | Classifier:
+    graph, metadata = open_graph(model_file, name, threads)
+    return Detector(graph, metadata) if isinstance(metadata, DetectorMetadata) else Classifier(graph, metadata)
+
+
+def load_detector(path: PathLike, threads: int = 1) -> Detector:
+    if not isinstance(model := load(path, threads), Detector):
+        raise EdgeElmError(f"{path}: is a classifier, where a detector is needed")
+    return model
+
+
+def load_classifier(path: PathLike, threads: int = 1) -> Classifier:
+    if not isinstance(model := load(path, threads), Classifier):
+        raise EdgeElmError(f"{path}: is a detector, where a classifier is needed")
+    return model

@@ -1,0 +1,151 @@
+"""One frame in, counted items out: detect, track, look closely, count."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edgeelm_runtime.arrays import Image
+from edgeelm_runtime.counting import Counter, Passage
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.geometry import Line, Region
+from edgeelm_runtime.images import check_frame, close_up
+from edgeelm_runtime.models import Classifier, Detector, Prediction
+from edgeelm_runtime.tracking import Tracker, Tracks
+
+# Close-ups are taken as an item comes within these shares of its first distance from the line.
+# One more is taken at the line.
+_VIEW_MARKS = (0.7, 0.35)
+
+
+@dataclass(frozen=True)
+class Item:
+    id: int
+    frame: int
+    x: float
+    y: float
+    width: float
+    height: float
+    label: str
+    score: float
+    picture: Image = field(repr=False, compare=False)
+    """The item at the line, as a close-up classifier sees it."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """An item in the latest frame. `item` is set once it has been counted."""
+
+    box: tuple[float, float, float, float]
+    item: Item | None
+
+
+class Sorter:
+    """Give it each frame in turn; it returns the items that have just passed the line."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        classifier: Classifier | None = None,
+        *,
+        line: Line | str | None = None,
+        region: Region | str | None = None,
+    ) -> None:
+        self.classes = (classifier or detector).classes
+        self.region = Region.parse(region) if isinstance(region, str) else region
+        self._detector, self._classifier = detector, classifier
+        self._given_line = Line.parse(line) if isinstance(line, str) else line
+        self._frames = self._items = 0
+        self._views: dict[int, list[Prediction]] = {}
+        self._counted: dict[int, Item] = {}
+
+    @property
+    def line(self) -> Line | None:
+        """The counting line; None while it waits for the first item to show the direction of travel."""
+        return self._counter.line if self._frames and self._counter.line_is_settled else self._given_line
+
+    def process(self, image: Image) -> list[Item]:
+        detections = self._detector.detect(image, self.region)
+        if not self._frames:
+            self._shape = image.shape
+            view = self.region or Region(0, 0, image.shape[1], image.shape[0])
+            self._tracker = Tracker(view, len(self._detector.classes))
+            self._counter = Counter(view, self._given_line)
+        elif image.shape != self._shape:
+            raise EdgeElmError(
+                f"frame {self._frames} is {image.shape[1]}x{image.shape[0]}, "
+                f"but those before it were {self._shape[1]}x{self._shape[0]}"
+            )
+        ended = self._tracker.update(detections, self._frames)
+        tracks = self._tracker.tracks
+        passages = self._counter.update(tracks, ended, self._frames)
+        self._frames += 1
+        for track_id in ended.id.astype(int).tolist():
+            self._views.pop(track_id, None)
+            self._counted.pop(track_id, None)
+        if self._classifier:
+            self._look_closely(self._classifier, image, tracks)
+        return [self._judge(image, tracks, passage) for passage in passages]
+
+    def sightings(self) -> list[Sighting]:
+        if not self._frames:
+            return []
+        tracks = self._tracker.tracks
+        shown = tracks.confirmed() & (tracks.misses == 0)
+        rows = zip(tracks.id[shown].astype(int).tolist(), tracks.boxes()[shown].tolist(), strict=True)
+        return [Sighting(tuple(box), self._counted.get(track_id)) for track_id, box in rows]
+
+    def _look_closely(self, classifier: Classifier, image: Image, tracks: Tracks) -> None:
+        line, view = self._counter.line, self._tracker.view
+        left, start = np.abs(line.distance(tracks.position)), np.abs(line.distance(tracks.origin))
+        due = (left[:, None] < start[:, None] * _VIEW_MARKS).sum(axis=1)
+        whole = view.contains(tracks.position - tracks.size * 0.6) & view.contains(tracks.position + tracks.size * 0.6)
+        ready = (due > 0) & whole & tracks.confirmed() & (tracks.misses == 0) & (tracks.counted == 0)
+        boxes = tracks.boxes()
+        for row in np.flatnonzero(ready).tolist():
+            views = self._views.setdefault(int(tracks.id[row]), [])
+            if len(views) < due[row]:
+                views.append(classifier.classify(close_up(image, boxes[row])))
+
+    def _judge(self, image: Image, tracks: Tracks, passage: Passage) -> Item:
+        row, track_id = passage.row, int(tracks.id[passage.row])
+        picture = close_up(image, tracks.boxes()[row])
+        if self._classifier:
+            verdict = self._classifier.vote([*self._views.pop(track_id, []), self._classifier.classify(picture)])
+            label, score = verdict.label, verdict.score
+        else:
+            best = tracks.votes[row].argmax()
+            label, score = self.classes[best], float(tracks.votes[row, best] / tracks.sightings[row])
+        self._items += 1
+        width, height = tracks.size[row].tolist()
+        item = Item(self._items, passage.frame, passage.x, passage.y, width, height, label, score, picture)
+        self._counted[track_id] = item
+        return item
+
+
+class FrameLabeller:
+    """With a classifier alone, each frame, or its region of interest, is one item."""
+
+    line = None
+
+    def __init__(self, classifier: Classifier, *, region: Region | str | None = None) -> None:
+        self.classes = classifier.classes
+        self.region = Region.parse(region) if isinstance(region, str) else region
+        self._classifier = classifier
+        self._frames = 0
+        self._sightings: list[Sighting] = []
+
+    def process(self, image: Image) -> list[Item]:
+        check_frame(image)
+        view = self.region or Region(0, 0, image.shape[1], image.shape[0])
+        picture = view.crop(image)
+        verdict = self._classifier.classify(picture)
+        x, y = view.x + view.width / 2, view.y + view.height / 2
+        item = Item(
+            self._frames + 1, self._frames, x, y, view.width, view.height, verdict.label, verdict.score, picture
+        )
+        self._frames += 1
+        self._sightings = [Sighting((view.x, view.y, view.right, view.bottom), item)]
+        return [item]
+
+    def sightings(self) -> list[Sighting]:
+        return self._sightings

@@ -1,0 +1,42 @@
+"""How long a model takes on this machine."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeelm_runtime.arrays import Image
+from edgeelm_runtime.files import PathLike
+from edgeelm_runtime.images import read_image, resize
+from edgeelm_runtime.models import Classifier, Detector, load
+
+_MIN_RUNS = 10
+
+
+@dataclass(frozen=True)
+class Latency:
+    ms: float
+    """The median, from a decoded image to the answer."""
+    p95_ms: float
+    width: int
+    height: int
+
+
+def bench(model: PathLike, image: PathLike | None = None, *, threads: int = 1, seconds: float = 1.0) -> Latency:
+    """Time one image. With none given, the model's probe at the size of the training images."""
+    return bench_model(load(model, threads), read_image(image) if image else None, seconds)
+
+
+def bench_model(loaded: Detector | Classifier, image: Image | None = None, seconds: float = 1.0) -> Latency:
+    answer = loaded.detect if isinstance(loaded, Detector) else loaded.classify
+    assert loaded.metadata.probe, "loading checks for it"
+    origin = loaded.metadata.origin
+    picture = resize(loaded.metadata.probe.image(), origin.width, origin.height) if image is None else image
+    answer(picture)
+    times_ms: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while (started := time.perf_counter()) < deadline or len(times_ms) < _MIN_RUNS:
+        answer(picture)
+        times_ms.append(1000 * (time.perf_counter() - started))
+    median, p95 = np.percentile(times_ms, [50, 95]).tolist()
+    return Latency(median, p95, picture.shape[1], picture.shape[0])

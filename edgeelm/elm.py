@@ -14,15 +14,13 @@ _RIDGES = [1e-5 * 4**step for step in range(12)]
 _FIRST_RIDGE_TRIED = 5
 
 
-class Elm(torch.nn.Module):
-    """features -> [standardised features, random ReLU units] -> MatMul(beta) + bias."""
+class HiddenLayer(torch.nn.Module):
+    """Random ReLU units beside the standardised features. Pretrained features are too good to replace."""
 
     mean: Tensor
     gain: Tensor
     weights: Tensor
     offsets: Tensor
-    beta: Tensor
-    bias: Tensor
 
     def __init__(self, mean: Tensor, gain: Tensor, sample: Tensor, units: int, seed: int) -> None:
         """`sample` holds rows of features, by which the units' inputs are scaled to a spread of about 1."""
@@ -38,16 +36,24 @@ class Elm(torch.nn.Module):
     def standardise(self, features: Tensor) -> Tensor:
         return (features - self.mean) * self.gain
 
-    def hidden(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
         standard = self.standardise(features)
         return torch.cat([standard, torch.relu(standard @ self.weights + self.offsets)], dim=-1)
 
-    def set_readout(self, readout: Tensor) -> None:
-        self.register_buffer("beta", readout[:-1].contiguous())
-        self.register_buffer("bias", readout[-1].contiguous())
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.hidden(features) @ self.beta + self.bias
+class Readout(torch.nn.Module):
+    """The final MatMul by beta, and its bias."""
+
+    beta: Tensor
+    bias: Tensor
+
+    def __init__(self, beta: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("beta", beta.float().contiguous())
+        self.register_buffer("bias", bias.float().contiguous())
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return hidden @ self.beta + self.bias
 
 
 def standardising_gain(sample: Tensor, damping: float) -> Tensor:
@@ -61,15 +67,10 @@ def balancing_weights(counts: Tensor) -> Tensor:
     return counts.sum() / len(counts) / counts.clamp(min=1)
 
 
-def read_out(hidden: Tensor, readout: Tensor) -> Tensor:
-    return hidden @ readout[:-1] + readout[-1]
-
-
 @dataclass(frozen=True)
 class Solution:
-    readout: Tensor
-    """Beta, with the bias as its last row."""
-    fold_readouts: dict[int, Tensor]
+    readout: Readout
+    fold_readouts: dict[int, Readout]
     """For each fold, the readout fitted without it."""
     ridge: float
     held_out_error: float | None
@@ -108,24 +109,26 @@ class RidgeRegression:
 
         @cache
         def trial(step: int) -> tuple[float, dict[int, Tensor]]:
-            readouts = {fold: self._fit(total - self._moments[fold], _RIDGES[step]) for fold in folds}
-            return sum(self._error(self._moments[fold], readouts[fold]) for fold in folds), readouts
+            fits = {fold: self._fit(total - self._moments[fold], _RIDGES[step]) for fold in folds}
+            return sum(self._error(self._moments[fold], fits[fold]) for fold in folds), fits
 
         # The error has one valley, so walk downhill rather than try every ridge.
         step = _FIRST_RIDGE_TRIED
         for direction in (1, -1):
             while 0 <= step + direction < len(_RIDGES) and trial(step + direction)[0] < trial(step)[0]:
                 step += direction
-        error, readouts = trial(step)
+        error, fits = trial(step)
         held_out = sum(float(self._moments[fold][self._width - 1, self._width - 1]) for fold in folds)
+        final = self._fit(total, _RIDGES[step])
         return Solution(
-            self._fit(total, _RIDGES[step]).float(),
-            {fold: readout.float() for fold, readout in readouts.items()},
+            Readout(final[:-1], final[-1]),
+            {fold: Readout(weights[:-1], weights[-1]) for fold, weights in fits.items()},
             _RIDGES[step],
             error / held_out if folds else None,
         )
 
     def _fit(self, moments: Tensor, ridge: float) -> Tensor:
+        """Beta, with the bias as its last row."""
         width = self._width
         gram = moments[:width, :width].clone()
         gram.diagonal()[:-1] += ridge * gram[-1, -1]  # the bias goes free
@@ -134,6 +137,6 @@ class RidgeRegression:
             return self._fit(moments, ridge * 4)
         return torch.cholesky_solve(moments[:width, width:], factor)
 
-    def _error(self, moments: Tensor, readout: Tensor) -> float:
-        residual = torch.cat([readout, -torch.eye(readout.shape[1])])
+    def _error(self, moments: Tensor, fit: Tensor) -> float:
+        residual = torch.cat([fit, -torch.eye(fit.shape[1])])
         return float((residual * (moments @ residual)).sum())

@@ -39,3 +39,9 @@ def block_folds(groups: Array) -> Array:
     """Runs of neighbouring group numbers make a fold."""
     count = groups.max() + 1
     return groups * min(FOLDS, count) // count
+
+
+def fold_batches(folds: Array, most: int) -> list[Array]:
+    """The examples' numbers, in batches that each lie within one fold."""
+    members = (np.flatnonzero(folds == fold) for fold in np.unique(folds))
+    return [each[start : start + most] for each in members for start in range(0, len(each), most)]

@@ -90,7 +90,7 @@ class DetectorQuality(_Quality):
     def add(self, path: Path, boxes: Array, class_ids: Array, found: Detections) -> None:
         self.images += 1
         nothing = len(self.classes)
-        marks, matches = pair_up(1 - _overlaps(boxes, found.boxes), 1 - _MIN_OVERLAP)
+        marks, matches = match_boxes(boxes, found.boxes)
         truths = np.full(len(found), nothing)
         truths[matches] = class_ids[marks]
         scores = found.scores * found.class_scores.max(axis=1)
@@ -111,8 +111,9 @@ class DetectorQuality(_Quality):
         return {"precision": self.precision, "recall": self.recall}
 
 
-def _overlaps(first: Array, second: Array) -> Array:
+def match_boxes(first: Array, second: Array) -> tuple[Array, Array]:
+    """The rows of each that pair up."""
     sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
     shared = np.maximum(sides, 0).prod(axis=2)
     first_areas, second_areas = ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second))
-    return shared / (first_areas[:, None] + second_areas - shared)
+    return pair_up(1 - shared / (first_areas[:, None] + second_areas - shared), 1 - _MIN_OVERLAP)

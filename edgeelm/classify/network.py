@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from edgeelm.backbone import Backbone
-from edgeelm.elm import Elm, RidgeRegression, standardising_gain
+from edgeelm.elm import HiddenLayer, Readout, RidgeRegression, standardising_gain
 
 _HIDDEN_UNITS = 512
 _EARLY_EMPHASIS = 3
@@ -26,11 +26,11 @@ class PooledFeatures(torch.nn.Module):
         pooled = [torch.nn.functional.adaptive_avg_pool2d(stage, 1) for stage in self.backbone(images)]
         return torch.cat(pooled, dim=1).flatten(1)
 
-    def elm(self, sample: Tensor, seed: int) -> Elm:
+    def hidden_layer(self, sample: Tensor, seed: int) -> HiddenLayer:
         early, late = sample[:, : self.early_channels], sample[:, self.early_channels :]
         # The few early channels would otherwise be drowned by the last stage's many.
         gain = torch.cat([_EARLY_EMPHASIS * standardising_gain(early, 0.5), standardising_gain(late, 0.5)])
-        return Elm(sample.mean(dim=0), gain, sample, _HIDDEN_UNITS, seed)
+        return HiddenLayer(sample.mean(dim=0), gain, sample, _HIDDEN_UNITS, seed)
 
 
 class Strangeness(torch.nn.Module):
@@ -75,11 +75,13 @@ class Calibration:
 
 
 class ClassifierHead(torch.nn.Module):
-    def __init__(self, elm: Elm, strangeness: Strangeness, calibration: Calibration) -> None:
+    def __init__(
+        self, hidden: HiddenLayer, readout: Readout, strangeness: Strangeness, calibration: Calibration
+    ) -> None:
         super().__init__()
-        self.elm, self.strangeness, self.calibration = elm, strangeness, calibration
+        self.hidden, self.readout, self.strangeness, self.calibration = hidden, readout, strangeness, calibration
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        raw_scores = self.elm(features)
-        novelty = self.calibration.novelty(self.strangeness(self.elm.standardise(features), raw_scores))
+        raw_scores = self.readout(self.hidden(features))
+        novelty = self.calibration.novelty(self.strangeness(self.hidden.standardise(features), raw_scores))
         return self.calibration.scores(raw_scores), novelty

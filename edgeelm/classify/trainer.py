@@ -12,9 +12,9 @@ from edgeelm.classify.calibration import MIN_HELD_OUT, calibrate
 from edgeelm.classify.network import Calibration, ClassifierHead, PooledFeatures, Strangeness
 from edgeelm.classify.views import choose_side, views
 from edgeelm.data.photos import Photos
-from edgeelm.elm import FOLDS, NEVER_HELD_OUT, Elm, RidgeRegression, Solution, balancing_weights, read_out
+from edgeelm.elm import FOLDS, NEVER_HELD_OUT, HiddenLayer, RidgeRegression, Solution, balancing_weights
 from edgeelm.fitted import Fitted, origin
-from edgeelm.folds import block_folds, look_alike_groups, rank_by_look
+from edgeelm.folds import block_folds, fold_batches, look_alike_groups, rank_by_look
 from edgeelm.options import TrainingOptions
 from edgeelm.quality import ClassifierQuality
 from edgeelm.streaming import Spool, evenly, in_parallel
@@ -51,10 +51,10 @@ def fit_classifier(data: Photos, options: TrainingOptions) -> Fitted:
     graph = FeatureGraph.of(module, examples[0])
     graphs = precision.candidates(graph, examples, options)
     pairs = torch.stack(list(in_parallel(lambda pair: torch.cat([graph(view) for view in pair]), sample)))
-    elm = module.elm(pairs.flatten(0, 1), options.seed)
-    split, sizes = _split(data, graph, elm, pairs, side)
+    hidden = module.hidden_layer(pairs.flatten(0, 1), options.seed)
+    split, sizes = _split(data, graph, hidden, pairs, side)
 
-    regressions = [RidgeRegression(elm.width, len(data.classes)) for _ in graphs]
+    regressions = [RidgeRegression(hidden.width, len(data.classes)) for _ in graphs]
     class_ids = torch.from_numpy(data.class_ids)
     weights = balancing_weights(class_ids.bincount().float())
     copies = int(np.clip(_VIEW_BUDGET // count - 1, 1, _MAX_COPIES))
@@ -67,22 +67,21 @@ def fit_classifier(data: Photos, options: TrainingOptions) -> Fitted:
             plain_features[index] = features[:, 0].numpy()
             return features
 
-        batches = _batches(split.folds, _BATCH_ROWS // (copies + 1))
+        batches = fold_batches(split.folds, _BATCH_ROWS // (copies + 1))
         for batch in progress(batches, "Fitting"):
             features = torch.cat(list(in_parallel(look, batch.tolist())), dim=1)
             truth = class_ids[batch].repeat_interleave(copies + 1)
             targets = torch.nn.functional.one_hot(truth, len(data.classes))
             for regression, rows in zip(regressions, features, strict=True):
-                regression.add(elm.hidden(rows), targets, weights[truth], int(split.folds[batch[0]]))
+                regression.add(hidden(rows), targets, weights[truth], int(split.folds[batch[0]]))
         solutions = [regression.solve() for regression in regressions]
         chosen, reason = precision.choose(solutions)
         graph, regression, solution = graphs[chosen], regressions[chosen], solutions[chosen]
         calibration, quality = _cross_validate(
-            data, split, elm, regression, solution, module.early_channels, plain_features, chosen
+            data, split, hidden, regression, solution, module.early_channels, plain_features, chosen
         )
 
-    elm.set_readout(solution.readout)
-    head = ClassifierHead(elm, Strangeness(regression, module.early_channels), calibration)
+    head = ClassifierHead(hidden, solution.readout, Strangeness(regression, module.early_channels), calibration)
     metadata = ClassifierMetadata(
         classes=data.classes,
         origin=origin(data.folder, sizes, graph.precision, options),
@@ -94,14 +93,14 @@ def fit_classifier(data: Photos, options: TrainingOptions) -> Fitted:
 
 
 def _split(
-    data: Photos, graph: FeatureGraph, elm: Elm, pairs: Tensor, side: int
+    data: Photos, graph: FeatureGraph, hidden: HiddenLayer, pairs: Tensor, side: int
 ) -> tuple[_Split, list[tuple[int, ...]]]:
     """Folds that keep near-duplicates together, and each photo's width and height."""
-    sketching = elm.gain[:, None] * elm.weights[:, :_SKETCH_WIDTH]  # a random projection keeps distances
+    sketching = hidden.gain[:, None] * hidden.weights[:, :_SKETCH_WIDTH]  # a random projection keeps distances
 
     def sketch(index: int) -> tuple[Array, tuple[int, ...]]:
         photo = read_image(data.paths[index])
-        return ((graph(resize(photo, side, side))[0] - elm.mean) @ sketching).numpy(), photo.shape[1::-1]
+        return ((graph(resize(photo, side, side))[0] - hidden.mean) @ sketching).numpy(), photo.shape[1::-1]
 
     count = len(data.paths)
     sketches, sizes = zip(*progress(in_parallel(sketch, range(count)), "Reading photos", count), strict=True)
@@ -119,16 +118,10 @@ def _split(
     return _Split(folds, measurable), list(sizes)
 
 
-def _batches(folds: Array, most: int) -> list[Array]:
-    """Photo numbers, in batches that each lie within one fold."""
-    members = (np.flatnonzero(folds == fold) for fold in np.unique(folds))
-    return [each[start : start + most] for each in members for start in range(0, len(each), most)]
-
-
 def _cross_validate(
     data: Photos,
     split: _Split,
-    elm: Elm,
+    hidden: HiddenLayer,
     regression: RidgeRegression,
     solution: Solution,
     early_channels: int,
@@ -137,11 +130,11 @@ def _cross_validate(
 ) -> tuple[Calibration, ClassifierQuality | None]:
     raw_scores, strangeness = torch.zeros(len(data.paths), len(data.classes)), torch.zeros(len(data.paths), 3)
     judges = {fold: Strangeness(regression, early_channels, fold) for fold in solution.fold_readouts}
-    for batch in _batches(split.folds, _BATCH_ROWS):
+    for batch in fold_batches(split.folds, _BATCH_ROWS):
         if (fold := int(split.folds[batch[0]])) in judges:
             features = torch.from_numpy(np.stack([plain_features[index][graph_index] for index in batch]))
-            raw_scores[batch] = read_out(elm.hidden(features), solution.fold_readouts[fold])
-            strangeness[batch] = judges[fold](elm.standardise(features), raw_scores[batch])
+            raw_scores[batch] = solution.fold_readouts[fold](hidden(features))
+            strangeness[batch] = judges[fold](hidden.standardise(features), raw_scores[batch])
     held_out = np.flatnonzero(np.isin(split.folds, list(judges)))
     calibration = calibrate(raw_scores[held_out], strangeness[held_out], torch.from_numpy(data.class_ids[held_out]))
     # A figure for a few of the classes would pass for the whole.

@@ -7,13 +7,14 @@ from edgeelm.backbone import Backbone
 from edgeelm.elm import standardising_gain
 
 _NEIGHBOUR_CHANNELS = 16
+_SURROUNDINGS_CELLS = 5
 
 
 class CellFeatures(torch.nn.Module):
-    """The backbone's features of a cell, and the main components of its eight neighbours'. NHWC.
+    """The backbone's features of a cell, the main components of its neighbours', and the mean around it. NHWC.
 
-    A cell alone sees less than one item. With its neighbours it can tell an item's middle from
-    the place where two touch, at a fraction of the cost of a deeper stage.
+    A cell alone sees less than one item. Its neighbours tell an item's middle from the place where
+    two touch, and the mean tells a large item's inside from belt. A deeper stage costs far more.
     """
 
     def __init__(self, backbone: Backbone, sample_images: Tensor) -> None:
@@ -28,12 +29,16 @@ class CellFeatures(torch.nn.Module):
         self.reduce = torch.nn.Conv2d(len(mean), kept, 1)
         self.reduce.weight.data = projection[..., None, None].contiguous()
         self.reduce.bias = torch.nn.Parameter(-projection @ mean)
-        # Copying by convolution is faster in onnxruntime than slicing, and is quantised with the rest.
+        # As convolutions, the copying and averaging are quantised with the rest.
         self.gather = torch.nn.Conv2d(kept, 8 * kept, 3, padding=1, bias=False)
         copies = torch.eye(9 * kept).view(kept, 9, kept, 3, 3)
         self.gather.weight.data = copies[:, [0, 1, 2, 3, 5, 6, 7, 8]].flatten(0, 1)
+        side = _SURROUNDINGS_CELLS
+        self.average = torch.nn.Conv2d(len(mean), len(mean), side, padding=side // 2, groups=len(mean), bias=False)
+        self.average.weight.data.fill_(1 / side**2)
         self.requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
         cells = self.backbone(images)[-1]
-        return torch.cat([cells.permute(0, 2, 3, 1), self.gather(self.reduce(cells)).permute(0, 2, 3, 1)], dim=3)
+        parts = cells, self.gather(self.reduce(cells)), self.average(cells)
+        return torch.cat([part.permute(0, 2, 3, 1) for part in parts], dim=3)

@@ -49,6 +49,10 @@ class Outlines:
         return self.table[:, 4]
 
     @property
+    def headings(self) -> Array:
+        return np.arctan2(self.table[:, 3], self.table[:, 2])
+
+    @property
     def reaches(self) -> Array:
         """From the middle to the furthest point."""
         return np.hypot(self.table[:, 2], self.table[:, 3]) + self.radii + np.abs(self.table[:, 5])

@@ -1,6 +1,6 @@
 """Training tiles: turned, crowded and relit pieces of the marked frames, with the right answers."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +18,8 @@ _CELLS = TILE_PX // CELL_PX
 _COUNT_LIMITS = (320, 1600)
 _CORE_FULL, _CORE_NONE = 0.3, 0.9  # distances from an item's axis, in its radii
 _PASTES = 6
+_SIDE_BY_SIDE_SHARE = 0.5
+_BLEMISH_SHARE = 0.2
 _PASTE_OVERLAP = 0.15  # in radii
 # The points that the graph answers at, four to a cell, cell after cell.
 _POINTS = ((grid_points(_CELLS, _CELLS)[:, None] * 2 + grid_points(2, 2)) * POINT_SPACING_PX + FIRST_POINT_PX).reshape(
@@ -25,12 +27,10 @@ _POINTS = ((grid_points(_CELLS, _CELLS)[:, None] * 2 + grid_points(2, 2)) * POIN
 )
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(NamedTuple):
     """An image and, a row a cell, what the graph should answer."""
 
     image: Image
-    fold: int
     core: Array
     core_weights: Array
     depth_px: Array
@@ -46,6 +46,9 @@ class TileMaker:
         frames = lessons.frames
         area = sum(np.prod(frame.size) for frame in frames) / TILE_PX**2
         self.count = max(len(frames), int(np.clip(8 * area, *_COUNT_LIMITS)))
+        self._frame_of = np.arange(self.count) * len(frames) // self.count
+        # With too few frames, held-out tiles still serve to choose the ridge and the precision.
+        self.folds = np.arange(self.count) % FOLDS if lessons.folds is None else lessons.folds[self._frame_of]
         # Items are pasted only within their own fold, or cross-validation would have seen them.
         self._donors: dict[int, dict[int, list[tuple[int, int]]]] = {}
         for index, frame in enumerate(frames):
@@ -58,14 +61,17 @@ class TileMaker:
 
     def __call__(self, number: int) -> Tile:
         random = np.random.default_rng([self._seed, number])
-        index = number * len(self._lessons.frames) // self.count
+        index = self._frame_of[number]
         frame = self._lessons.frames[index]
         size = np.array(frame.size)
         if len(frame.outlines) and random.random() < 0.3:
             focus = random.choice(frame.outlines.centres) + random.uniform(-0.3, 0.3, 2) * TILE_PX
         else:
             focus = size / 2 + random.uniform(-0.5, 0.5, 2) * np.maximum(size - TILE_PX / 2, size / 2)
-        matrix = _random_turn(random, any_angle=random.random() < 0.5)
+        # Half stay nearly square to the frame, as a belt's own pattern does.
+        matrix = _random_turn(
+            random, random.integers(4) * np.pi / 2 + random.uniform(-1, 1) * random.choice([0.1, 0.8])
+        )
         shift = TILE_PX / 2 - matrix @ focus
         image = _warp(self._lessons.images[index], matrix, shift, TILE_PX, cv2.BORDER_CONSTANT)
         outlines = frame.outlines.moved(matrix, shift)
@@ -79,19 +85,28 @@ class TileMaker:
                 outlines += pasted
                 class_ids.append(class_id)
 
+        for centre, radius in zip(outlines.centres, outlines.radii, strict=True):
+            if random.random() < _BLEMISH_SHARE:
+                _blemish(image, centre, radius, random)
+
         source = (_POINTS - shift) @ np.linalg.inv(matrix).T
         in_frame = ((source > -POINT_SPACING_PX) & (source < size + POINT_SPACING_PX)).all(axis=1)
-        fold = number % FOLDS if self._lessons.folds is None else self._pool_of(index)
-        return Tile(_refilm(image, random), fold, *_answers(outlines, class_ids, in_frame))
+        return Tile(_refilm(image, random), *_answers(outlines, class_ids, in_frame))
 
     def _paste(
         self, image: Image, present: Outlines, index: int, row: int, random: np.random.Generator
     ) -> Outlines | None:
         """Lay a copy of a marked item against those present, since telling them apart is the hard part."""
         donor = self._lessons.frames[index].outlines[[row]]
-        matrix = _random_turn(random, any_angle=True)
-        turned = donor.moved(matrix, -matrix @ donor.centres[0])
+        matrix = _random_turn(random, random.uniform(0, 2 * np.pi))
         places = random.uniform(0, TILE_PX, (48, 2))
+        if len(present) and random.random() < _SIDE_BY_SIDE_SHARE:  # as long items tend to settle
+            beside = present[[int(random.integers(len(present)))]]
+            angle = beside.headings[0] - donor.moved(matrix, np.zeros(2)).headings[0]
+            matrix = _rotation(angle + random.integers(2) * np.pi + random.normal(0, 0.15)) @ matrix
+            places = beside.centres + random.uniform(-1, 1, (48, 2)) * 1.3 * (beside.radii + donor.radii)
+            places = np.clip(places, 0, TILE_PX - 1)
+        turned = donor.moved(matrix, -matrix @ donor.centres[0])
         place = places[0]
         if len(present):
             along = np.linspace(-1, 1, 7)
@@ -109,23 +124,48 @@ class TileMaker:
         height, width = below.shape[:2]
         shift = place - (left, top) - matrix @ donor.centres[0]
         patch = _warp(self._lessons.images[index], matrix, shift, max(width, height), cv2.BORDER_REPLICATE)
-        patch = cv2.convertScaleAbs(patch[:height, :width], alpha=np.exp(random.uniform(-0.2, 0.15)))
+        paleness, gain = random.uniform(-0.15, 0.3), np.exp(random.uniform(-0.2, 0.15))
+        patch = cv2.transform(patch[:height, :width], gain * ((1 - paleness) * np.eye(3) + paleness / 3))
         distance, radius = pasted.measure(grid_points(width, height) + np.array([left + 0.5, top + 0.5]))
         opacity = np.clip(radius - distance + 0.3, 0, 1).reshape(height, width)
         below[:] = cv2.blendLinear(patch, below, opacity, 1 - opacity)
         return pasted
 
 
-def _random_turn(random: np.random.Generator, any_angle: bool) -> Array:
-    angle = random.uniform(0, 2 * np.pi) if any_angle else random.integers(4) * np.pi / 2 + random.uniform(-0.1, 0.1)
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    return turn * (random.choice([-1, 1]), 1) * np.exp(random.uniform(-0.15, 0.15))
+def _rotation(angle: float) -> Array:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def _random_turn(random: np.random.Generator, angle: float) -> Array:
+    """A turn by `angle`, with a chance flip and zoom."""
+    return _rotation(angle) * (random.choice([-1, 1]), 1) * np.exp(random.uniform(-0.15, 0.15))
 
 
 def _warp(image: Image, matrix: Array, shift: Array, side: int, border: int) -> Image:
     # OpenCV counts from the first pixel's centre; outlines count from its corner.
     transform = np.c_[matrix, shift + matrix.sum(axis=1) / 2 - 0.5]
     return cv2.warpAffine(image, transform, (side, side), borderMode=border, borderValue=(GREY,) * 3)
+
+
+def _blemish(image: Image, centre: Array, radius: float, random: np.random.Generator) -> None:
+    """Dirt on an item must not cut it in two, even if no marked item had any."""
+    x, y = np.clip(centre, 0, TILE_PX - 1).astype(int)
+    colour = (image[y, x] * random.uniform(0.3, 0.9) + random.uniform(-15, 15)).tolist()
+    for _ in range(random.integers(1, 5)):
+        spot = (centre + random.uniform(-0.4, 0.4, 2) * radius) * 16
+        axes = random.uniform(0.04, 0.35, 2) * radius * 16
+        cv2.ellipse(
+            image,
+            spot.astype(int).tolist(),
+            axes.astype(int).tolist(),
+            random.uniform(0, 180),
+            0,
+            360,
+            colour,
+            cv2.FILLED,
+            cv2.LINE_AA,
+            4,
+        )
 
 
 def _refilm(image: Image, random: np.random.Generator) -> Image:

@@ -25,7 +25,7 @@ _PROBE_MAX_SIDE_PX, _MOSAIC_SIDE_PX = 96, 24
 
 @dataclass(frozen=True)
 class FeatureGraph:
-    """The part of a model before the ELM. The ELM is fitted to what this very graph computes."""
+    """The frozen front of a model. Beta is solved on what this very graph computes."""
 
     module: torch.nn.Module
     model: onnx.ModelProto

@@ -1,4 +1,4 @@
-"""int8 convolutions, in standard QuantizeLinear and DequantizeLinear operators."""
+"""int8 convolutions and products, in standard QuantizeLinear and DequantizeLinear operators."""
 
 import logging
 import tempfile
@@ -23,6 +23,8 @@ class _Images(CalibrationDataReader):  # type: ignore[misc]
 
 def quantise(model: onnx.ModelProto, images: Sequence[Image]) -> onnx.ModelProto:
     """Set each activation's range from `images`."""
+    # With only three input channels it is faster in float, and its rounding costs the most.
+    first_convolution = next(node.name for node in model.graph.node if node.op_type == "Conv")
     # The quantiser always advises pre-processing, on the root logger. Tracing has done that work.
     muted_level = logging.root.manager.disable
     logging.disable(logging.WARNING)
@@ -34,7 +36,8 @@ def quantise(model: onnx.ModelProto, images: Sequence[Image]) -> onnx.ModelProto
                 source,
                 result,
                 _Images(images),
-                op_types_to_quantize=["Conv", "Relu", "Clip", "Add"],
+                op_types_to_quantize=["Conv", "Relu", "Clip", "Add", "MatMul"],
+                nodes_to_exclude=[first_convolution],
                 per_channel=True,
                 activation_type=QuantType.QUInt8,
                 weight_type=QuantType.QInt8,

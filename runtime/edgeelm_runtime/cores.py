@@ -6,6 +6,7 @@ disc at each of those points, as wide as the graph puts the distance to the item
 """
 
 from functools import lru_cache
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -20,47 +21,45 @@ FIRST_POINT_PX = -1.5  # a cell is centred on its first pixel, and its points li
 CORE_COLUMNS, DEPTH_COLUMNS, CLASS_COLUMNS = slice(0, 4), slice(4, 8), slice(8, None)
 
 _MIN_ITEM_POINTS = 2
-_MIN_PART_POINTS = 4
 _MIN_CONVEX_FILL = 0.84
-_SPLIT_LEVELS = np.arange(0.45, 0.81, 0.05)
+_MAX_SPREAD_PER_DEPTH = 0.75
+_SPLIT_LEVELS = (0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
+_SPLITTABLE_POINTS = range(6, 3000)
+_MIN_PART_POINTS = 3
+_MIN_PART_PEAK = 0.7  # touching items each have a clear core; the halves of a doubtful one do not
 
 
 def find_items(maps: Array, rules: DetectorMetadata) -> Detections:
     """Items in the graph's input pixels, from maps of rows x columns x outputs."""
-    rows, columns, outputs = maps.shape
-    cell_of, core_index, moments_of = _layout(rows, columns, outputs)
+    cell_of, core_index, moments_of = _layout(*maps.shape)
     values = maps.ravel()
-    core = values[core_index]
-    _, patches = cv2.connectedComponents((core > rules.core_threshold).view(np.uint8))
-    points, starts = _points_by_patch(patches)
+    numbers = cv2.connectedComponents((values[core_index] > rules.core_threshold).view(np.uint8))[1].ravel()
+    points = np.flatnonzero(numbers > 0)
     if not len(points):
-        return Detections(np.empty((0, 4)), np.empty(0), np.empty((0, outputs - CLASS_COLUMNS.start)))
-    moments = np.add.reduceat(moments_of[points], starts)
-    odd = np.flatnonzero((_fill(moments) < _MIN_CONVEX_FILL) & (moments[:, 0] >= 2 * _MIN_PART_POINTS))
-    if len(odd):
-        groups = np.split(points, starts[1:])
-        for index in odd[::-1]:
-            groups[index : index + 1] = _split(groups[index], core, moments_of)
-        points = np.concatenate(groups)
-        starts = np.cumsum([0, *map(len, groups[:-1])])
+        return Detections(np.empty((0, 4)), np.empty(0), np.empty((0, len(rules.classes))))
 
-    position = moments_of[points, 1:3] * POINT_SPACING_PX + FIRST_POINT_PX
-    index = core_index.ravel()[points]
-    depth = np.maximum(values[index + DEPTH_COLUMNS.start], POINT_SPACING_PX / 2)[:, None]
-    reach = np.concatenate([depth - position, depth + position, values[index][:, None]], axis=1)
-    reach = np.maximum.reduceat(reach, starts)
+    # From here on each array has a row a point, patch after patch.
+    points = points[numbers[points].argsort(kind="stable")]
+    bounds = np.cumsum(np.bincount(numbers[points]))
+    index, moments = core_index.ravel()[points], moments_of[points]
+    core, depth = values[index], np.maximum(values[index + DEPTH_COLUMNS.start], POINT_SPACING_PX / 2)
+    joined = _look_joined(np.add.reduceat(moments, bounds[:-1]), np.maximum.reduceat(depth, bounds[:-1]))
+    if joined.any():
+        patches = [np.arange(start, end) for start, end in pairwise(bounds.tolist())]
+        for patch in np.flatnonzero(joined)[::-1].tolist():
+            patches[patch : patch + 1] = _split(patches[patch], core, depth, moments)
+        order, bounds = np.concatenate(patches), np.cumsum([0, *map(len, patches)])
+        points, moments, core, depth = points[order], moments[order], core[order], depth[order]
+
+    position, radius = moments[:, 1:3] * POINT_SPACING_PX + FIRST_POINT_PX, depth[:, None]
+    reach = np.concatenate([radius - position, radius + position, core[:, None]], axis=1)
+    reach = np.maximum.reduceat(reach, bounds[:-1])
     reach[:, :2] *= -1
-    votes = np.add.reduceat(maps.reshape(-1, outputs)[cell_of[points], CLASS_COLUMNS], starts)
-    votes = np.maximum(votes, 1e-6)
-    sizes = np.append(starts[1:], len(points)) - starts
+    cells = maps.reshape(-1, maps.shape[2])
+    votes = np.maximum(np.add.reduceat(cells[cell_of[points], CLASS_COLUMNS], bounds[:-1]), 1e-6)
     found = Detections(reach[:, :4], np.minimum(reach[:, 4], 1), votes / votes.sum(axis=1, keepdims=True))
-    real = (found.scores >= rules.score_threshold) & (sizes >= _MIN_ITEM_POINTS)
-    short = real & (found.sizes.max(axis=1) < np.array(rules.fragment_px)[found.class_ids])
-    if short.any():
-        pieces, whole = found.boxes[short, None], found.boxes[real & ~short]
-        touching = ((pieces[..., :2] < whole[:, 2:]) & (pieces[..., 2:] > whole[:, :2])).all(axis=2)
-        real[short] = ~touching.any(axis=1)
-    return found if real.all() else found[real]
+    real = (found.scores >= rules.score_threshold) & (bounds[1:] - bounds[:-1] >= _MIN_ITEM_POINTS)
+    return _without_fragments(found if real.all() else found[real], rules.fragment_px)
 
 
 @lru_cache(maxsize=4)
@@ -72,36 +71,49 @@ def _layout(rows: int, columns: int, outputs: int) -> tuple[Array, Array, Array]
     return cell.ravel(), cell * outputs + y % 2 * 2 + x % 2, moments.astype(np.float64)
 
 
-def _points_by_patch(patches: Array) -> tuple[Array, Array]:
-    """Flat indices of the patches' points, patch after patch, and where each patch starts among them."""
-    flat = patches.ravel()
-    points = np.flatnonzero(flat > 0)
-    points = points[flat[points].argsort(kind="stable")]
-    return points, np.cumsum(np.bincount(flat[points]))[:-1]
-
-
-def _fill(moments: Array) -> Array:
-    """A patch's area over that of the ellipse with the same spread: near 1 if convex, less if joined."""
+def _look_joined(moments: Array, depth_px: Array) -> Array:
+    """Two items end to end make a patch that is not convex; side by side, one too wide for its depth."""
     area = moments[..., 0]
     _, x, y, xx, yy, xy = moments.T / area
-    spread = (xx - x * x + 1 / 12) * (yy - y * y + 1 / 12) - (xy - x * y) ** 2
-    return area / (4 * np.pi * np.sqrt(spread))
+    xx, yy, xy = xx - x * x, yy - y * y, xy - x * y
+    ellipse_area = 4 * np.pi * np.sqrt((xx + 1 / 12) * (yy + 1 / 12) - xy * xy)  # each point stands for a square
+    variance_across = (xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)
+    too_wide = variance_across > (depth_px * (_MAX_SPREAD_PER_DEPTH / POINT_SPACING_PX)) ** 2
+    return too_wide | (area < _MIN_CONVEX_FILL * ellipse_area)
 
 
-def _split(points: Array, core: Array, moments_of: Array) -> list[Array]:
-    """Raise the level until a patch that is not convex falls into sizeable parts, if it ever does."""
-    if len(points) < 2 * _MIN_PART_POINTS or _fill(moments_of[points].sum(axis=0)) >= _MIN_CONVEX_FILL:
-        return [points]
-    y, x = np.divmod(points, core.shape[1])
-    y, x = y - y.min(), x - x.min()
+def _split(patch: Array, core: Array, depth: Array, moments: Array) -> list[Array]:
+    """Raise the level until the patch falls into sizeable parts, if it ever does."""
+    if len(patch) not in _SPLITTABLE_POINTS:
+        return [patch]
+    x, y = moments[patch, 1:3].T.astype(np.intp)
+    x, y = x - x.min(), y - y.min()
     heights = np.zeros((y.max() + 1, x.max() + 1), np.float32)
-    heights[y, x] = core.ravel()[points]
+    heights[y, x] = core[patch]
     for level in _SPLIT_LEVELS:
-        parts = cv2.connectedComponents((heights > level).view(np.uint8))[1]
-        sizeable = np.flatnonzero(np.bincount(parts.ravel())[1:] >= _MIN_PART_POINTS) + 1
-        if len(sizeable) > 1:
-            away = [cv2.distanceTransform((parts != part).view(np.uint8), cv2.DIST_L2, 3) for part in sizeable]
-            nearest = np.argmin(away, axis=0)[y, x]
-            shares = (points[nearest == part] for part in range(len(sizeable)))
-            return [piece for share in shares for piece in _split(share, core, moments_of)]
-    return [points]
+        count, numbers = cv2.connectedComponents((heights > level).view(np.uint8))
+        if count <= 2:
+            continue
+        parts = numbers[y, x]
+        sizeable = (np.bincount(parts) >= _MIN_PART_POINTS) & (np.bincount(parts, core[patch] >= _MIN_PART_PEAK) > 0)
+        sizeable[0] = False
+        if np.count_nonzero(sizeable) > 1:
+            seeds = np.flatnonzero(sizeable[parts])
+            owners = parts[seeds[((y[:, None] - y[seeds]) ** 2 + (x[:, None] - x[seeds]) ** 2).argmin(axis=1)]]
+            pieces = []
+            for part in np.flatnonzero(sizeable):
+                share = patch[owners == part]
+                still_joined = _look_joined(moments[share].sum(axis=0), depth[share].max())
+                pieces += _split(share, core, depth, moments) if still_joined else [share]
+            return pieces
+    return [patch]
+
+
+def _without_fragments(found: Detections, fragment_px: list[float]) -> Detections:
+    short = found.sizes.max(axis=1) < np.array(fragment_px)[found.class_ids]
+    if not short.any():
+        return found
+    pieces, whole = found.boxes[short, None], found.boxes[~short]
+    touching = ((pieces[..., :2] < whole[:, 2:]) & (pieces[..., 2:] > whole[:, :2])).all(axis=2)
+    short[short] = touching.any(axis=1)
+    return found[~short]

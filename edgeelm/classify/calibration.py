@@ -7,10 +7,11 @@ from edgeelm.classify.network import Calibration
 
 MIN_HELD_OUT = 4
 _UNCALIBRATED_SHARPNESS = 3.0
-_NOVELTY_SPREADS = 3.8
+_NOVELTY_SPREADS = 4.0
 
 
-def calibrate(raw_scores: Tensor, strangeness: Tensor, class_ids: Tensor) -> Calibration:
+def calibrate(raw_scores: Tensor, class_ids: Tensor, strangeness: Tensor) -> Calibration:
+    """`strangeness` covers varied copies too, so that a change of light or framing is not called unknown."""
     count = len(class_ids)
     if count < MIN_HELD_OUT:
         return Calibration(_UNCALIBRATED_SHARPNESS, torch.zeros(3), torch.ones(3), None)

@@ -58,13 +58,13 @@ def fit_classifier(data: Photos, options: TrainingOptions) -> Fitted:
     class_ids = torch.from_numpy(data.class_ids)
     weights = balancing_weights(class_ids.bincount().float())
     copies = int(np.clip(_VIEW_BUDGET // count - 1, 1, _MAX_COPIES))
-    with Spool() as plain_features:
+    with Spool() as kept_features:
 
         def look(index: int) -> Tensor:
             """Graphs x views x features."""
             pictures = views_of(index, copies)
             features = torch.stack([torch.cat([each(view) for view in pictures]) for each in graphs])
-            plain_features[index] = features[:, 0].numpy()
+            kept_features[index] = features[:, :2].numpy()
             return features
 
         batches = fold_batches(split.folds, _BATCH_ROWS // (copies + 1))
@@ -78,7 +78,7 @@ def fit_classifier(data: Photos, options: TrainingOptions) -> Fitted:
         chosen, reason = precision.choose(solutions)
         graph, regression, solution = graphs[chosen], regressions[chosen], solutions[chosen]
         calibration, quality = _cross_validate(
-            data, split, hidden, regression, solution, module.early_channels, plain_features, chosen
+            data, split, hidden, regression, solution, module.early_channels, kept_features, chosen
         )
 
     head = ClassifierHead(hidden, solution.readout, Strangeness(regression, module.early_channels), calibration)
@@ -125,23 +125,26 @@ def _cross_validate(
     regression: RidgeRegression,
     solution: Solution,
     early_channels: int,
-    plain_features: Spool,
+    kept_features: Spool,
     graph_index: int,
 ) -> tuple[Calibration, ClassifierQuality | None]:
-    raw_scores, strangeness = torch.zeros(len(data.paths), len(data.classes)), torch.zeros(len(data.paths), 3)
+    raw_scores = torch.zeros(len(data.paths), len(data.classes))
+    strangeness = torch.zeros(len(data.paths), 2, 3)  # of the plain view and of a varied one
     judges = {fold: Strangeness(regression, early_channels, fold) for fold in solution.fold_readouts}
     for batch in fold_batches(split.folds, _BATCH_ROWS):
         if (fold := int(split.folds[batch[0]])) in judges:
-            features = torch.from_numpy(np.stack([plain_features[index][graph_index] for index in batch]))
-            raw_scores[batch] = solution.fold_readouts[fold](hidden(features))
-            strangeness[batch] = judges[fold](hidden.standardise(features), raw_scores[batch])
+            features = torch.from_numpy(np.concatenate([kept_features[index][graph_index] for index in batch]))
+            answers = solution.fold_readouts[fold](hidden(features))
+            raw_scores[batch] = answers[::2]
+            strangeness[batch] = judges[fold](hidden.standardise(features), answers).view(len(batch), 2, 3)
     held_out = np.flatnonzero(np.isin(split.folds, list(judges)))
-    calibration = calibrate(raw_scores[held_out], strangeness[held_out], torch.from_numpy(data.class_ids[held_out]))
+    truth = torch.from_numpy(data.class_ids[held_out])
+    calibration = calibrate(raw_scores[held_out], truth, strangeness[held_out].flatten(0, 1))
     # A figure for a few of the classes would pass for the whole.
     if 2 * len(np.unique(data.class_ids[split.measurable])) <= len(data.classes):
         return calibration, None
     quality = ClassifierQuality(data.classes)
-    scores, novelty = calibration.scores(raw_scores).numpy(), calibration.novelty(strangeness).numpy()
+    scores, novelty = calibration.scores(raw_scores).numpy(), calibration.novelty(strangeness[:, 0]).numpy()
     for index in np.flatnonzero(split.measurable):
         refused = calibration.novelty_threshold is not None and novelty[index] > calibration.novelty_threshold
         quality.add(data.paths[index], data.class_ids[index], scores[index], bool(refused))

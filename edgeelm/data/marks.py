@@ -75,10 +75,14 @@ def _read_classes(folder: Path, labels: Path) -> list[str]:
     )
     if path is None:
         raise EdgeElmError(f"{folder}: has no classes.txt, which names the classes, one on each line")
-    classes = [line for line in _read_lines(path) if line]
+    classes = _read_lines(path)
+    while classes and not classes[-1]:
+        classes.pop()
     if not classes:
         raise EdgeElmError(f"{path}: names no class")
     for index, name in enumerate(classes):
+        if not name:
+            raise EdgeElmError(f"{path}: line {index + 1} is blank, which leaves the later classes' numbers in doubt")
         if name in classes[:index]:
             raise EdgeElmError(f"{path}: names the class {name!r} twice")
     return classes

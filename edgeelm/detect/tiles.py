@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeelm.augment import refocus, relight, shade
 from edgeelm.backbone import GREY
-from edgeelm.detect.lessons import Lessons
+from edgeelm.detect.lessons import Lesson, Lessons
 from edgeelm.detect.outlines import Outlines, grid_points
 from edgeelm.elm import FOLDS
 from edgeelm_runtime.arrays import Array, Image
@@ -63,16 +63,7 @@ class TileMaker:
         random = np.random.default_rng([self._seed, number])
         index = self._frame_of[number]
         frame = self._lessons.frames[index]
-        size = np.array(frame.size)
-        if len(frame.outlines) and random.random() < 0.3:
-            focus = random.choice(frame.outlines.centres) + random.uniform(-0.3, 0.3, 2) * TILE_PX
-        else:
-            focus = size / 2 + random.uniform(-0.5, 0.5, 2) * np.maximum(size - TILE_PX / 2, size / 2)
-        # Half stay nearly square to the frame, as a belt's own pattern does.
-        matrix = _random_turn(
-            random, random.integers(4) * np.pi / 2 + random.uniform(-1, 1) * random.choice([0.1, 0.8])
-        )
-        shift = TILE_PX / 2 - matrix @ focus
+        matrix, shift = _random_view(frame, random)
         image = _warp(self._lessons.images[index], matrix, shift, TILE_PX, cv2.BORDER_CONSTANT)
         outlines = frame.outlines.moved(matrix, shift)
         near = np.abs(outlines.centres - TILE_PX / 2).max(axis=1) < TILE_PX / 2 + 1.5 * outlines.reaches
@@ -90,7 +81,7 @@ class TileMaker:
                 _blemish(image, centre, radius, random)
 
         source = (_POINTS - shift) @ np.linalg.inv(matrix).T
-        in_frame = ((source > -POINT_SPACING_PX) & (source < size + POINT_SPACING_PX)).all(axis=1)
+        in_frame = ((source > -POINT_SPACING_PX) & (source < np.array(frame.size) + POINT_SPACING_PX)).all(axis=1)
         return Tile(_refilm(image, random), *_answers(outlines, class_ids, in_frame))
 
     def _paste(
@@ -130,6 +121,23 @@ class TileMaker:
         opacity = np.clip(radius - distance + 0.3, 0, 1).reshape(height, width)
         below[:] = cv2.blendLinear(patch, below, opacity, 1 - opacity)
         return pasted
+
+
+def _random_view(frame: Lesson, random: np.random.Generator) -> tuple[Array, Array]:
+    """The matrix and shift that take the frame's pixels to a tile's."""
+    size, tilt = np.array(frame.size), random.choice([0, 0.1, 0.8], p=[0.3, 0.25, 0.45])
+    matrix = _random_turn(random, random.integers(4) * np.pi / 2 + random.uniform(-tilt, tilt))
+    if tilt == 0:
+        # Often flush with the frame's edge: rails lie there, and padding changes what the backbone sees.
+        half_extent = np.abs(matrix) @ size / 2
+        slack = np.abs(half_extent - TILE_PX / 2)
+        offset = np.clip(random.uniform(-1, 1, 2) * (slack + TILE_PX / 2), -slack, slack)
+        return matrix, TILE_PX / 2 + offset - matrix @ size / 2
+    if len(frame.outlines) and random.random() < 0.4:
+        focus = random.choice(frame.outlines.centres) + random.uniform(-0.3, 0.3, 2) * TILE_PX
+    else:
+        focus = size / 2 + random.uniform(-0.5, 0.5, 2) * np.maximum(size - TILE_PX / 2, size / 2)
+    return matrix, TILE_PX / 2 - matrix @ focus
 
 
 def _rotation(angle: float) -> Array:

@@ -12,7 +12,15 @@ from edgeelm.data.marks import MarkedFrames
 from edgeelm.detect.features import CellFeatures
 from edgeelm.detect.lessons import MIN_FRAMES_TO_MEASURE, Lessons, prepare_lessons
 from edgeelm.detect.tiles import Tile, TileMaker
-from edgeelm.elm import HiddenLayer, Readout, RidgeRegression, Solution, balancing_weights, standardising_gain
+from edgeelm.elm import (
+    NEVER_HELD_OUT,
+    HiddenLayer,
+    Readout,
+    RidgeRegression,
+    Solution,
+    balancing_weights,
+    standardising_gain,
+)
 from edgeelm.fitted import Fitted, origin
 from edgeelm.folds import fold_batches
 from edgeelm.options import TrainingOptions
@@ -31,20 +39,36 @@ _SAMPLE_TILES, _BATCH_TILES = 48, 16
 _CORE_THRESHOLD, _SCORE_THRESHOLD = 0.38, 0.55
 _FRAGMENT_SHARE = 0.5
 _SAMPLE_FRAMES = 8
+_TEMPTING_FROM, _TEMPTING_WEIGHT = 0.15, 40
+
+
+def _answers(tiles: Sequence[Tile]) -> list[Tensor]:
+    _, *answers = zip(*tiles, strict=True)
+    return [torch.from_numpy(np.concatenate(part)) for part in answers]
+
+
+def _pilot(sample: Sequence[Tile], graph: FeatureGraph) -> Readout:
+    """A rough first fit of the cores, to show where it goes wrong."""
+    hidden = torch.cat([graph(tile.image) for tile in sample]).flatten(0, 2)
+    core, core_weights, _, _ = _answers(sample)
+    regression = RidgeRegression(hidden.shape[1], 4)
+    regression.add(hidden, core, core_weights, NEVER_HELD_OUT)
+    return regression.solve().readout
 
 
 class _Regressions:
     """Where the cores are is learnt from every cell; depth and class only from cells that hold one."""
 
-    def __init__(self, width: int, class_weights: Tensor) -> None:
-        self._class_weights = class_weights
-        self._core = RidgeRegression(width, 4)
-        self._detail = RidgeRegression(width, 4 + len(class_weights))
+    def __init__(self, pilot: Readout, class_weights: Tensor) -> None:
+        self._pilot, self._class_weights = pilot, class_weights
+        self._core = RidgeRegression(len(pilot.beta), 4)
+        self._detail = RidgeRegression(len(pilot.beta), 4 + len(class_weights))
 
     def add(self, tiles: Sequence[Tile], hidden: Tensor, fold: int) -> None:
-        _, *answers = zip(*tiles, strict=True)
-        core, core_weights, depth_px, class_ids = (torch.from_numpy(np.concatenate(part)) for part in answers)
-        self._core.add(hidden, core, core_weights, fold)
+        core, core_weights, depth_px, class_ids = _answers(tiles)
+        # Things that resemble items are rare, and plain belt would drown them out.
+        tempting = (self._pilot(hidden).amax(dim=1) - _TEMPTING_FROM).clamp(0, 0.5) * (depth_px.amax(dim=1) == 0)
+        self._core.add(hidden, core, core_weights * (1 + _TEMPTING_WEIGHT * tempting), fold)
         inside = class_ids >= 0
         classes = torch.nn.functional.one_hot(class_ids[inside], len(self._class_weights))
         targets = torch.cat([depth_px[inside] / CELL_PX, classes], dim=1)
@@ -71,7 +95,7 @@ def fit_detector(data: MarkedFrames, options: TrainingOptions) -> Fitted:
         make_tile = TileMaker(lessons, options.seed)
         sample = [make_tile(number) for number in evenly(make_tile.count, _SAMPLE_TILES)]
         sample_images = [tile.image for tile in sample]
-        module, width = _network(torch.from_numpy(np.stack(sample_images)), options)
+        module = _network(torch.from_numpy(np.stack(sample_images)), options)
         graph = FeatureGraph.of(module, sample_images[0], any_size=True)
         graphs = precision.candidates(graph, sample_images[::3], options)
 
@@ -79,7 +103,8 @@ def fit_detector(data: MarkedFrames, options: TrainingOptions) -> Fitted:
         # A class that the sample happens to miss gets the weight of a rare one, not an infinite one.
         counts = torch.from_numpy(np.bincount(cells[cells >= 0], minlength=len(data.classes))).float()
         class_weights = balancing_weights(counts + 0.05 * counts.mean() + 1)
-        regressions = [_Regressions(width, class_weights) for _ in graphs]
+        pilot = _pilot(sample, graph)
+        regressions = [_Regressions(pilot, class_weights) for _ in graphs]
 
         def look(number: int) -> tuple[Tile, list[Tensor]]:
             tile = make_tile(number)
@@ -116,12 +141,12 @@ def fit_detector(data: MarkedFrames, options: TrainingOptions) -> Fitted:
     return Fitted(export(graph, solution.readout, ["maps"], metadata, examples), metadata, quality, reason, notes)
 
 
-def _network(sample_images: Tensor, options: TrainingOptions) -> tuple[torch.nn.Module, int]:
-    """Pixels to hidden units, and their number. The hidden layer runs at every cell, so int8 must cover it."""
+def _network(sample_images: Tensor, options: TrainingOptions) -> torch.nn.Module:
+    """Pixels to hidden units. The hidden layer runs at every cell, so int8 must cover it."""
     features = CellFeatures(Backbone(options.backbone, options.weights, max_stride=CELL_PX), sample_images)
     rows = torch.cat([features(batch) for batch in sample_images.split(16)]).flatten(0, 2)
     hidden = HiddenLayer(rows.mean(dim=0), standardising_gain(rows, damping=0.01), rows, _HIDDEN_UNITS, options.seed)
-    return torch.nn.Sequential(features, hidden), hidden.width
+    return torch.nn.Sequential(features, hidden)
 
 
 def _true_up_boxes(metadata: DetectorMetadata, lessons: Lessons, graph: FeatureGraph, solution: Solution) -> None:

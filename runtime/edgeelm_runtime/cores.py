@@ -26,6 +26,7 @@ _MAX_SPREAD_PER_DEPTH = 0.75
 _SPLIT_LEVELS = (0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 _SPLITTABLE_POINTS = range(6, 3000)
 _MIN_PART_POINTS = 3
+_MIN_VALLEY_DEPTH = 0.15
 _MIN_PART_PEAK = 0.7  # touching items each have a clear core; the halves of a doubtful one do not
 
 
@@ -95,12 +96,13 @@ def _split(patch: Array, core: Array, depth: Array, moments: Array) -> list[Arra
         if count <= 2:
             continue
         parts = numbers[y, x]
-        sizeable = (np.bincount(parts) >= _MIN_PART_POINTS) & (np.bincount(parts, core[patch] >= _MIN_PART_PEAK) > 0)
+        peaks = core[patch] >= max(_MIN_PART_PEAK, level + _MIN_VALLEY_DEPTH)
+        sizeable = (np.bincount(parts) >= _MIN_PART_POINTS) & (np.bincount(parts, peaks) > 0)
         sizeable[0] = False
         if np.count_nonzero(sizeable) > 1:
             seeds = np.flatnonzero(sizeable[parts])
             owners = parts[seeds[((y[:, None] - y[seeds]) ** 2 + (x[:, None] - x[seeds]) ** 2).argmin(axis=1)]]
-            pieces = []
+            pieces: list[Array] = []
             for part in np.flatnonzero(sizeable):
                 share = patch[owners == part]
                 still_joined = _look_joined(moments[share].sum(axis=0), depth[share].max())

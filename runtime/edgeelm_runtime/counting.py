@@ -74,11 +74,11 @@ class Counter:
             self.line = line
             self._crossings.clear()
 
-    @staticmethod
-    def _is_real(tracks: Tracks, row: int, travel_px: float) -> bool:
-        """Flicker is seldom seen, and a stain on the lens or the frame goes nowhere."""
+    def _is_real(self, tracks: Tracks, row: int, travel_px: float) -> bool:
+        """Flicker is seldom seen, and a fixed part of the machine strays less than half its own length."""
         steady = tracks.sightings[row] >= _MIN_SHARE_OF_FRAMES_SEEN * tracks.age[row]
-        return bool(steady and tracks.confirmed()[row] and travel_px >= tracks.size[row].min() / 2)
+        length_px = np.hypot(*(tracks.size[row] * (self.line.normal_x, self.line.normal_y)))
+        return bool(steady and tracks.confirmed()[row] and travel_px >= length_px / 2)
 
     def _has_returned(self, tracks: Tracks, row: int, side: int) -> bool:
         gone = self._gone[side]

@@ -12,6 +12,7 @@ from edgeelm_runtime.files import PathLike, read_bytes, visible_entries
 _READABLE = {".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 # Listed too, so that a photo that OpenCV cannot read is named rather than passed over.
 _OTHER_PHOTOS = {".arw", ".avif", ".cr2", ".cr3", ".dng", ".gif", ".heic", ".heif", ".jxl", ".nef"}
+_HALVE_ABOVE = 2.1
 _CLOSE_UP_MARGIN = 1.15
 
 
@@ -50,12 +51,12 @@ def check_frame(image: Image) -> None:
 
 def resize(image: Image, width: int, height: int) -> Image:
     """Halve while that is possible, then interpolate: nearly as smooth as INTER_AREA, and much faster."""
-    while True:
-        rows, columns = image.shape[:2]
-        step = max(width, (columns + 1) // 2), max(height, (rows + 1) // 2)
-        if step == (columns, rows):
-            return image
-        image = cv2.resize(image, step, interpolation=cv2.INTER_LINEAR)
+    while (size := image.shape[1::-1]) != (width, height):
+        halve_x, halve_y = size[0] > _HALVE_ABOVE * width, size[1] > _HALVE_ABOVE * height
+        # Only an even length halves exactly; an odd one would skip pixels and alias a patterned belt.
+        even = image[: size[1] - (halve_y and size[1] % 2), : size[0] - (halve_x and size[0] % 2)]
+        image = cv2.resize(even, (size[0] // 2 if halve_x else width, size[1] // 2 if halve_y else height))
+    return image
 
 
 def close_up(image: Image, box: Array) -> Image:

@@ -1,7 +1,5 @@
 """Recorded footage: a video file or a folder of frames."""
 
-import logging
-import os
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +14,7 @@ from edgeelm_runtime.images import is_image, list_images, read_image
 
 _DEFAULT_FPS = 30.0
 _FRAMES_AHEAD = 3
-_log = logging.getLogger("edgeelm")
+_READS_PAST_DAMAGE = 300
 
 
 class Recording:
@@ -32,11 +30,9 @@ class Recording:
             self.expected_frames = len(files)
             self._frames: Iterator[Image] = map(read_image, files)
             return
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # we name the cause ourselves
-        # An absolute path, so that FFmpeg never takes "10:30.mp4" for a protocol.
-        capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
+        capture = self._open()
         readable, first = capture.read()
-        if not readable:
+        if not readable or capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):  # FFmpeg plays text
             raise EdgeElmError(f"{path}: not a readable video; it is damaged, cut short or in an unknown format")
         self.fps = capture.get(cv2.CAP_PROP_FPS) or _DEFAULT_FPS
         self.expected_frames = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
@@ -50,13 +46,26 @@ class Recording:
                 ahead.append(decoder.submit(next, self._frames, None))
                 yield image
 
+    def _open(self, *properties: int) -> cv2.VideoCapture:
+        # An absolute path, so that FFmpeg never takes "10:30.mp4" for a protocol.
+        return cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG, properties)
+
     def _decode(self, capture: cv2.VideoCapture, image: Image) -> Iterator[Image]:
-        count, readable = 0, True
+        count, last_ms, readable = 0, 0.0, True
         while readable:
+            count, last_ms = count + 1, capture.get(cv2.CAP_PROP_POS_MSEC)
             yield image
-            count += 1
             readable, image = capture.read()
-        capture.release()
-        # Some containers only estimate their length, so a shortfall cannot be called an error.
-        if count < 0.98 * self.expected_frames - 1:
-            _log.warning("%s: only %d of its %d frames could be read", self.path, count, self.expected_frames)
+        if any(capture.grab() for _ in range(_READS_PAST_DAMAGE)):
+            raise EdgeElmError(f"{self.path}: is damaged after frame {count - 1}; items there would go uncounted")
+        if self._is_cut_short(count, last_ms):
+            raise EdgeElmError(f"{self.path}: is cut short: it ends after {count} of its {self.expected_frames} frames")
+
+    def _is_cut_short(self, count: int, last_ms: float) -> bool:
+        enough = 0.97 * self.expected_frames - 2
+        # At a variable frame rate the stated count is a guess, but the stated length holds.
+        if max(count, last_ms / 1000 * self.fps) >= enough:
+            return False
+        # A clip that was trimmed without re-encoding still holds the frames that it skips.
+        packets = self._open(cv2.CAP_PROP_FORMAT, -1)
+        return sum(iter(packets.grab, False)) < enough

@@ -9,6 +9,7 @@ from edgeelm_runtime.matching import CLOSE, common_shift, distances, pair_up
 
 CONFIRMING_SIGHTINGS = 4
 _MATCH_LIMIT = 0.7
+_NEWCOMER_HANDICAP = 0.5
 _UNCONFIRMED_MAX_MISSES = 2
 _MAX_MISSES = 90
 _MAX_UNSEEN_TRAVEL = 3  # in item sizes
@@ -79,8 +80,9 @@ class Tracker:
         votes = detections.class_scores * detections.scores[:, None]
         if len(tracks) and len(detections):
             gaps = self._gaps_after_belt_moved(centres, sizes, recent, elapsed)
-            # A track that was seen just now has first claim.
-            rows, found = pair_up(gaps + 0.1 * ~recent[:, None], _MATCH_LIMIT)
+            # A proven track has first claim, or a piece that splits off for a frame could take its item over.
+            doubt = 0.1 * ~recent + _NEWCOMER_HANDICAP / np.sqrt(tracks.sightings)
+            rows, found = pair_up(np.where(gaps < _MATCH_LIMIT, gaps + doubt[:, None], np.inf), np.inf)
             if len(rows):
                 self._correct(rows, centres[found], sizes[found], elapsed)
                 tracks.votes[rows] += votes[found]

@@ -1,0 +1,83 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import edgeelm
+from benchmarks.measures import DEFAULT_DATA
+from edgeelm.cli import main
+from edgeelm.simulator import Belt, BeltSettings
+from edgeelm.simulator.datasets import write_close_ups, write_marked_frames
+from edgeelm_runtime.annotation import video_writer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not DEFAULT_DATA.is_dir():
+        give_up = pytest.fail if os.environ.get("EDGEELM_NO_SKIPS") else pytest.skip
+        give_up(f"the real belts and photos are not at {DEFAULT_DATA}")
+    return DEFAULT_DATA
+
+
+@dataclass
+class Line:
+    """A small simulated line, with models trained on it."""
+
+    marked: Path
+    photos: Path
+    detector: Path
+    classifier: Path
+    video: Path
+    belt: Belt
+    truth: list
+    frames: list
+
+
+@pytest.fixture(scope="session")
+def line(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("line")
+    look = BeltSettings(480, 320, labels=("egg-good", "egg-dirty", "tomato"), items_in_view=8, stops=False)
+    write_marked_frames(Belt(look, 1), folder / "marked", 4)
+    write_close_ups(Belt(look, 2), folder / "photos", 20)
+    for name in ("marked", "photos"):
+        edgeelm.train(folder / name, folder / f"{name}.onnx")
+    belt = Belt(look, 3)
+    scenes = list(belt.scenes(20))
+    with video_writer(folder / "belt.mp4", 30) as write:
+        for scene in scenes:
+            write(scene.image)
+    files = (folder / name for name in ("marked", "photos", "marked.onnx", "photos.onnx", "belt.mp4"))
+    return Line(*files, belt, [each for scene in scenes for each in scene.crossings], [scene.image for scene in scenes])
+
+
+@pytest.fixture
+def command():
+    """Run the command line, require success, and return what it printed on standard output."""
+
+    def run(*arguments):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return run
+
+
+@pytest.fixture
+def refusal(capfd):
+    """Run the command line, require a failure with one line, from libraries too, and return that line."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 1
+        assert result.stdout == ""
+        [message] = (result.stderr + capfd.readouterr().err).splitlines()
+        return message
+
+    return run

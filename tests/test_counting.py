@@ -1,0 +1,149 @@
+"""Tracking and counting, on scripted detections."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgeelm import Detections, EdgeElmError, Line, Sorter
+
+SIDE = 600
+FRAME = np.zeros((SIDE, SIDE, 3), np.uint8)
+
+
+class Script:
+    """Stands in for a detector: it reports the given centres that are in view."""
+
+    classes = ("a", "b")
+
+    def __init__(self, size=(40, 40)):
+        self.size, self.centres, self.class_scores = np.array(size), None, (1, 0)
+
+    def detect(self, image, region):
+        centres = np.reshape(self.centres, (-1, 2)).astype(float)
+        centres = centres[((centres > 0) & (centres < SIDE)).all(axis=1)]
+        boxes = np.c_[centres - self.size / 2, centres + self.size / 2]
+        return Detections(boxes, np.ones(len(boxes)), np.tile(self.class_scores, (len(boxes), 1)))
+
+
+def count(frames, line="x=300", size=(40, 40)):
+    script, items = Script(size), []
+    sorter = Sorter(script, line=line)
+    for script.centres in frames:
+        items += sorter.process(FRAME)
+    return items
+
+
+def one_item(*legs):
+    return [[(x, 200)] if x is not None else [] for leg in legs for x in leg]
+
+
+SCENARIOS = {
+    "passes": (one_item(range(5, 600, 10)), 1),
+    "passes leftwards": (one_item(range(595, 0, -10)), 1),
+    "stops short": (one_item(range(5, 290, 10), [285] * 50), 0),
+    "starts past the line": (one_item(range(320, 600, 10)), 0),
+    "starts just before the line": (one_item(range(295, 600, 10)), 1),
+    "jitters on the line": (one_item(range(5, 300, 10), [297, 303] * 100, range(305, 600, 10)), 1),
+    "backs over the line and returns": (one_item(range(5, 400, 5), range(400, 200, -5), range(200, 600, 5)), 1),
+    "leaves, backs out the other side and returns": (
+        one_item(range(5, 700, 10), range(695, -100, -10), range(-95, 700, 10)),
+        1,
+    ),
+    "is hidden at the line": (one_item(range(5, 270, 10), [None] * 7, range(345, 600, 10)), 1),
+    "moves twice its size a frame": (one_item(range(5, 600, 80)), 1),
+    "frames are dropped at the line": (one_item(range(5, 290, 20), range(345, 600, 20)), 1),
+    "flickers across the line": (one_item([None] * 5, [285, 310], [None] * 5) * 20, 0),
+    "a fixed blot on the line": (one_item([296, 304] * 100), 0),
+    "two follow in one lane": ([[(x, 200), (x - 41, 200)] for x in range(5, 700, 15)], 2),
+    "a fast item passes a fixed blot": ([[(50, 500), (x, 200)] for x in range(-595, 600, 60)], 1),
+}
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_scenario(name):
+    frames, expected = SCENARIOS[name]
+    assert len(count(frames)) == expected
+
+
+@pytest.mark.parametrize("split_at", range(280, 330, 4))
+def test_an_item_that_splits_in_two_for_a_frame_is_counted_once(split_at):
+    frames = [[(x - 24, 200), (x + 22, 200)] if x == split_at else [(x, 200)] for x in range(4, 600, 2)]
+    assert len(count(frames, size=(100, 50))) == 1
+    assert len(count([[(SIDE - x, y) for x, y in frame] for frame in frames], size=(100, 50))) == 1
+
+
+def test_a_long_thin_blot_that_strays_along_itself_is_not_counted():
+    assert count(one_item([290, 310] * 50), size=(90, 25)) == []
+
+
+def test_an_event_gives_the_frame_and_place_of_the_crossing():
+    [item] = count([[(5 + 10 * frame, 100 + 2 * frame)] for frame in range(60)])
+    assert (item.id, item.frame, item.x, item.y, item.width) == pytest.approx((1, 30, 300, 159, 40))
+
+
+@given(
+    seed=st.integers(0, 9999),
+    speeds=st.lists(st.sampled_from([0, 0, -12, 3, 12, 25, 40]), max_size=8),
+    heading=st.sampled_from([(1, 0), (-1, 0), (0, 1), (0, -1), (0.96, 0.28)]),
+)
+def test_each_item_counts_once_through_stops_reversals_and_dropouts(seed, speeds, heading):
+    random = np.random.default_rng(seed)
+    slots = random.choice(30 * 5, 40, replace=False)
+    along, across = -450 - slots // 5 * 50, (slots % 5 - 2) * 50
+    frames, travel, speed = [], 0.0, 10.0
+    plan = np.repeat(speeds, 25).tolist()
+    while plan or travel < 2400:
+        speed += np.clip((plan.pop(0) if plan else 15) - speed, -3, 3)
+        travel += speed
+        centres = SIDE / 2 + np.outer(along + travel, heading) + np.outer(across, (-heading[1], heading[0]))
+        frames.append((centres + random.normal(0, 1, centres.shape))[random.random(40) > 0.05])
+    assert len(count(frames, line=None)) == 40
+
+
+def test_the_default_line_lies_across_the_travel():
+    [item] = count([[(100, y)] for y in range(595, 0, -10)], line=None)
+    assert (item.x, item.y) == (100, 300)
+
+
+def test_a_slanted_line():
+    [item] = count(one_item(range(5, 600, 10)), line="0,0,600,600")
+    assert (item.x, item.y) == pytest.approx((200, 200))
+
+
+def test_views_outvote_the_one_at_the_line():
+    script, items = Script(), []
+    sorter = Sorter(script, line="x=300")
+    for x in range(5, 600, 10):
+        script.centres, script.class_scores = [(x, 200)], (0, 1) if x < 250 else (1, 0)
+        items += sorter.process(FRAME)
+    assert [item.label for item in items] == ["b"]
+
+
+@pytest.mark.parametrize("text", ["x=700", "y=-5", "x=nan"])
+def test_a_line_outside_the_frame_is_refused(text):
+    with pytest.raises(EdgeElmError, match="outside the view"):
+        count([[]], line=text)
+
+
+@pytest.mark.parametrize("text", ["239", "z=4", "x=", "1,2,3", "5,5,5,5"])
+def test_a_misspelt_line_is_refused(text):
+    with pytest.raises(EdgeElmError, match="write it as"):
+        Line.parse(text)
+
+
+def test_memory_stays_flat():
+    script = Script()
+    sorter, used, items = Sorter(script), [], 0
+    lanes = np.c_[np.arange(10) * 70, np.arange(10) * 50 + 50]
+    tracemalloc.start()
+    for frame in range(12_000):
+        script.centres = np.c_[(lanes[:, 0] + 20 * frame) % 700, lanes[:, 1]]
+        items += len(sorter.process(FRAME))
+        if frame in (8000, 11_999):
+            used.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert items > 3400
+    assert used[1] - used[0] < 20_000

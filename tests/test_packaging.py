@@ -1,0 +1,49 @@
+import ast
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import edgeelm
+
+ROOT = Path(__file__).parents[1]
+TRAINING_ONLY = {"torch", "timm", "onnx", "jinja2", "huggingface_hub"}
+
+
+@pytest.mark.parametrize(
+    ("package", "forbidden"),
+    [("runtime", {"edgeelm", "edgeelm_export", *TRAINING_ONLY}), ("export", {"edgeelm"})],
+)
+def test_imports_point_one_way(package, forbidden):
+    nodes = [node for path in (ROOT / package).rglob("*.py") for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    assert "numpy" in modules
+    assert not {module.partition(".")[0] for module in modules} & forbidden
+
+
+def without_training_extra(*arguments):
+    program = f"import sys; sys.modules.update(dict.fromkeys({TRAINING_ONLY})); from edgeelm.cli import main; main()"
+    return subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+
+
+def test_only_training_needs_the_training_extra(line, tmp_path):
+    run = without_training_extra("run", "--model", line.detector, "--source", line.video, "--json")
+    assert json.loads(run.stdout)["items"] == 20
+    for command in ("eval", line.photos), ("predict", line.photos / "tomato"), ("bench",):
+        assert without_training_extra(command[0], line.classifier, *command[1:]).returncode == 0
+    for command in ("train", line.marked, "-o", tmp_path / "model.onnx"), ("demo", "-o", tmp_path / "demo"):
+        result = without_training_extra(*command)
+        [message] = result.stderr.splitlines()
+        assert result.returncode == 1
+        assert 'pip install ".[train]"' in message
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_names_that_a_type_checker_sees_all_exist():
+    tree = ast.parse(Path(edgeelm.__file__).read_text())
+    declared = sorted(node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname)
+    assert declared == dir(edgeelm)
+    assert all(callable(getattr(edgeelm, name)) for name in declared)

@@ -1,7 +1,5 @@
 """Fits a detector."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,14 +9,11 @@ from edgeelm.backbone import Backbone
 from edgeelm.data.marks import MarkedFrames
 from edgeelm.detect.features import CellFeatures
 from edgeelm.detect.lessons import MIN_FRAMES_TO_MEASURE, Lessons, prepare_lessons
+from edgeelm.detect.regressions import CellRegressions
 from edgeelm.detect.tiles import Tile, TileMaker
 from edgeelm.elm import (
-    NEVER_HELD_OUT,
     HiddenLayer,
-    Readout,
-    RidgeRegression,
     Solution,
-    balancing_weights,
     standardising_gain,
 )
 from edgeelm.fitted import Fitted, origin
@@ -39,54 +34,6 @@ _SAMPLE_TILES, _BATCH_TILES = 48, 16
 _CORE_THRESHOLD, _SCORE_THRESHOLD = 0.38, 0.55
 _FRAGMENT_SHARE = 0.5
 _SAMPLE_FRAMES = 8
-_TEMPTING_FROM, _TEMPTING_WEIGHT = 0.15, 40
-
-
-def _answers(tiles: Sequence[Tile]) -> list[Tensor]:
-    _, *answers = zip(*tiles, strict=True)
-    return [torch.from_numpy(np.concatenate(part)) for part in answers]
-
-
-def _pilot(sample: Sequence[Tile], graph: FeatureGraph) -> Readout:
-    """A rough first fit of the cores, to show where it goes wrong."""
-    hidden = torch.cat([graph(tile.image) for tile in sample]).flatten(0, 2)
-    core, core_weights, _, _ = _answers(sample)
-    regression = RidgeRegression(hidden.shape[1], 4)
-    regression.add(hidden, core, core_weights, NEVER_HELD_OUT)
-    return regression.solve().readout
-
-
-class _Regressions:
-    """Where the cores are is learnt from every cell; depth and class only from cells that hold one."""
-
-    def __init__(self, pilot: Readout, class_weights: Tensor) -> None:
-        self._pilot, self._class_weights = pilot, class_weights
-        self._core = RidgeRegression(len(pilot.beta), 4)
-        self._detail = RidgeRegression(len(pilot.beta), 4 + len(class_weights))
-
-    def add(self, tiles: Sequence[Tile], hidden: Tensor, fold: int) -> None:
-        core, core_weights, depth_px, class_ids = _answers(tiles)
-        # Things that resemble items are rare, and plain belt would drown them out.
-        tempting = (self._pilot(hidden).amax(dim=1) - _TEMPTING_FROM).clamp(0, 0.5) * (depth_px.amax(dim=1) == 0)
-        self._core.add(hidden, core, core_weights * (1 + _TEMPTING_WEIGHT * tempting), fold)
-        inside = class_ids >= 0
-        classes = torch.nn.functional.one_hot(class_ids[inside], len(self._class_weights))
-        targets = torch.cat([depth_px[inside] / CELL_PX, classes], dim=1)
-        self._detail.add(hidden[inside], targets, self._class_weights[class_ids[inside]], fold)
-
-    def solve(self) -> Solution:
-        core, detail = self._core.solve(), self._detail.solve()
-
-        units = torch.tensor([CELL_PX] * 4 + [1] * len(self._class_weights))
-
-        def join(core: Readout, detail: Readout) -> Readout:
-            return Readout(
-                torch.cat([core.beta, detail.beta * units], dim=1), torch.cat([core.bias, detail.bias * units])
-            )
-
-        folds = core.fold_readouts.keys() & detail.fold_readouts.keys()
-        fold_readouts = {fold: join(core.fold_readouts[fold], detail.fold_readouts[fold]) for fold in folds}
-        return Solution(join(core.readout, detail.readout), fold_readouts, core.ridge, core.held_out_error)
 
 
 def fit_detector(data: MarkedFrames, options: TrainingOptions) -> Fitted:
@@ -99,12 +46,8 @@ def fit_detector(data: MarkedFrames, options: TrainingOptions) -> Fitted:
         graph = FeatureGraph.of(module, sample_images[0], any_size=True)
         graphs = precision.candidates(graph, sample_images[::3], options)
 
-        cells = np.concatenate([tile.class_ids for tile in sample])
-        # A class that the sample happens to miss gets the weight of a rare one, not an infinite one.
-        counts = torch.from_numpy(np.bincount(cells[cells >= 0], minlength=len(data.classes))).float()
-        class_weights = balancing_weights(counts + 0.05 * counts.mean() + 1)
-        pilot = _pilot(sample, graph)
-        regressions = [_Regressions(pilot, class_weights) for _ in graphs]
+        sample_hidden = torch.cat([graph(image) for image in sample_images]).flatten(0, 2)
+        regressions = CellRegressions(sample, sample_hidden, len(data.classes), len(graphs))
 
         def look(number: int) -> tuple[Tile, list[Tensor]]:
             tile = make_tile(number)
@@ -112,9 +55,9 @@ def fit_detector(data: MarkedFrames, options: TrainingOptions) -> Fitted:
 
         for batch in progress(fold_batches(make_tile.folds, _BATCH_TILES), "Fitting"):
             tiles, hidden = zip(*in_parallel(look, batch.tolist()), strict=True)
-            for regression, rows in zip(regressions, zip(*hidden, strict=True), strict=True):
-                regression.add(tiles, torch.cat(rows), int(make_tile.folds[batch[0]]))
-        solutions = [regression.solve() for regression in regressions]
+            by_graph = [torch.cat(rows) for rows in zip(*hidden, strict=True)]
+            regressions.add(tiles, by_graph, int(make_tile.folds[batch[0]]))
+        solutions = regressions.solve()
         chosen, reason = precision.choose(solutions)
         graph, solution = graphs[chosen], solutions[chosen]
         made = origin(data.folder, [frame.source_size for frame in lessons.frames], graph.precision, options)

@@ -14,6 +14,7 @@ from edgeelm_runtime.images import is_image, list_images, read_image
 
 _DEFAULT_FPS = 30.0
 _FRAMES_AHEAD = 3
+_MAX_DECODE_THREADS = 4
 _READS_PAST_DAMAGE = 300
 
 
@@ -30,7 +31,8 @@ class Recording:
             self.expected_frames = len(files)
             self._frames: Iterator[Image] = map(read_image, files)
             return
-        capture = self._open()
+        # One core is left for inference.
+        capture = self._open(cv2.CAP_PROP_N_THREADS, min(_MAX_DECODE_THREADS, max(1, cv2.getNumberOfCPUs() - 1)))
         readable, first = capture.read()
         if not readable or capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):  # FFmpeg plays text
             raise EdgeElmError(f"{path}: not a readable video; it is damaged, cut short or in an unknown format")

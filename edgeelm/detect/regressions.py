@@ -1,0 +1,61 @@
+"""Solves the detector's beta from tiles.
+
+Where the cores are is learnt from every cell; depth and class only from cells that hold a core.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgeelm.detect.tiles import Tile
+from edgeelm.elm import NEVER_HELD_OUT, Readout, RidgeRegression, Solution, balancing_weights
+from edgeelm_runtime.cores import CELL_PX
+
+_TEMPTING_FROM, _TEMPTING_WEIGHT = 0.15, 40
+
+
+class CellRegressions:
+    """One fit for each candidate graph, on the same cells with the same weights, so that they compare fairly."""
+
+    def __init__(self, sample: Sequence[Tile], sample_hidden: Tensor, classes: int, graphs: int) -> None:
+        core, core_weights, _, class_ids = _answers(sample)
+        width = sample_hidden.shape[1]
+        pilot = RidgeRegression(width, 4)
+        pilot.add(sample_hidden, core, core_weights, NEVER_HELD_OUT)
+        self._pilot = pilot.solve().readout
+        # A class that the sample happens to miss gets the weight of a rare one, not an infinite one.
+        counts = class_ids[class_ids >= 0].bincount(minlength=classes).float()
+        self._class_weights = balancing_weights(counts + 0.05 * counts.mean() + 1)
+        self._fits = [(RidgeRegression(width, 4), RidgeRegression(width, 4 + classes)) for _ in range(graphs)]
+
+    def add(self, tiles: Sequence[Tile], hidden_by_graph: Sequence[Tensor], fold: int) -> None:
+        core, core_weights, depth_px, class_ids = _answers(tiles)
+        # Things that resemble items are rare, and plain belt would drown them out. A rough first fit finds them.
+        tempting = (self._pilot(hidden_by_graph[0]).amax(dim=1) - _TEMPTING_FROM).clamp(0, 0.5)
+        core_weights *= 1 + _TEMPTING_WEIGHT * tempting * (depth_px.amax(dim=1) == 0)
+        inside = class_ids >= 0
+        classes = torch.nn.functional.one_hot(class_ids[inside], len(self._class_weights))
+        details = torch.cat([depth_px[inside] / CELL_PX, classes], dim=1)
+        for (core_fit, detail_fit), hidden in zip(self._fits, hidden_by_graph, strict=True):
+            core_fit.add(hidden, core, core_weights, fold)
+            detail_fit.add(hidden[inside], details, self._class_weights[class_ids[inside]], fold)
+
+    def solve(self) -> list[Solution]:
+        solutions = []
+        for core, detail in ((core_fit.solve(), detail_fit.solve()) for core_fit, detail_fit in self._fits):
+            folds = sorted(core.fold_readouts.keys() & detail.fold_readouts.keys())
+            by_fold = {fold: self._join(core.fold_readouts[fold], detail.fold_readouts[fold]) for fold in folds}
+            whole = self._join(core.readout, detail.readout)
+            solutions.append(Solution(whole, by_fold, core.ridge, core.held_out_error))
+        return solutions
+
+    def _join(self, core: Readout, detail: Readout) -> Readout:
+        units = torch.tensor([CELL_PX] * 4 + [1] * len(self._class_weights))
+        return Readout(torch.cat([core.beta, detail.beta * units], dim=1), torch.cat([core.bias, detail.bias * units]))
+
+
+def _answers(tiles: Sequence[Tile]) -> list[Tensor]:
+    _, *answers = zip(*tiles, strict=True)
+    return [torch.from_numpy(np.concatenate(part)) for part in answers]

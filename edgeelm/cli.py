@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import signal
 import sys
 from dataclasses import asdict
@@ -40,16 +41,17 @@ class _Commands(click.Group):
 def main() -> None:
     """Count and sort items on a belt with a camera. Start with: edgeelm demo"""
     logging.basicConfig(format="Warning: %(message)s")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # errors name their cause in one line of ours
+    # Between batches torch's threads would spin, and starve the threads that compute features.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Unwind as for Ctrl-C, so that no draft file is left behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-def _set_up_opencv(threads: int | None = None) -> None:
+def _limit_opencv(threads: int) -> None:
     import cv2
 
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # we name the cause ourselves
-    if threads:
-        cv2.setNumThreads(threads)
+    cv2.setNumThreads(threads)
 
 
 def _print_lines(lines: list[tuple[str, str]]) -> None:
@@ -67,7 +69,7 @@ def demo(output: Path, items: int, seed: int) -> None:
     """Train on a simulated belt, sort another, and print the score."""
     from edgeelm.demo import run_demo
 
-    _set_up_opencv(threads=1)
+    _limit_opencv(threads=1)
     run_demo(output, items, seed, click.echo)
 
 
@@ -94,7 +96,7 @@ def train(data: Path, output: Path, report: Path | None, no_report: bool, **opti
     """
     from edgeelm import training
 
-    _set_up_opencv(threads=1)
+    _limit_opencv(threads=1)
     result = training.train(data, output, report=not no_report and (report or True), **options)
     _print_lines([*result.summary, *(("Wrote", str(path)) for path in (result.model, result.report) if path)])
 
@@ -108,7 +110,6 @@ def evaluate(model: Path, data: Path, as_json: bool) -> None:
     from edgeelm import evaluation
     from edgeelm.summary import quality_summary
 
-    _set_up_opencv()
     quality = evaluation.evaluate(model, data)
     if as_json:
         click.echo(
@@ -126,7 +127,6 @@ def predict(model: Path, images: tuple[Path, ...], as_json: bool) -> None:
     """Answer for each IMAGE, or each image in a folder."""
     from edgeelm.prediction import describe, predict_files
 
-    _set_up_opencv()
     failed = False
     for answer in predict_files(model, images):
         if isinstance(answer, EdgeElmError):
@@ -152,7 +152,7 @@ def run(as_json: bool, **options: Any) -> None:
     """Count and class the items that pass a line."""
     from edgeelm_runtime import replay
 
-    _set_up_opencv(options["threads"])
+    _limit_opencv(options["threads"])
     summary = replay.run(**options)
     if as_json:
         click.echo(json.dumps(asdict(summary)))
@@ -177,7 +177,7 @@ def bench(model: Path, image: Path | None, threads: int, as_json: bool) -> None:
     """Time MODEL on one image, from decoded pixels to the answer."""
     from edgeelm_runtime import timing
 
-    _set_up_opencv(threads)
+    _limit_opencv(threads)
     latency = timing.bench(model, image, threads=threads)
     text = (
         f"{latency.ms:.3f} ms for a {latency.width}x{latency.height} image (median; 95% within {latency.p95_ms:.3f} ms)"

@@ -11,7 +11,7 @@ from edgeelm.data.photos import Photos
 from edgeelm.quality import NOTHING, ClassifierQuality, DetectorQuality, Mistake
 from edgeelm.streaming import evenly, in_parallel
 from edgeelm_runtime.arrays import Array, Image
-from edgeelm_runtime.images import close_up, encode_image, read_image, resize
+from edgeelm_runtime.images import encode_image, read_image, resize
 from edgeelm_runtime.models import Classifier, Detector
 
 _MOST_MISTAKES = 24
@@ -47,7 +47,9 @@ def _mistake_picture(mistake: Mistake) -> str:
     if mistake.box:
         box = np.array(mistake.box)
         _draw_box(image, box, _MARK if mistake.predicted == NOTHING else _FOUND)
-        image = close_up(image, box + np.array([-1, -1, 1, 1]) * max(20, (box[2:] - box[:2]).max() * 0.4))
+        margin = max(20, (box[2:] - box[:2]).max() * 0.5)
+        x1, y1, x2, y2 = np.maximum(box + np.array([-1, -1, 1, 1]) * margin, 0).astype(int)
+        image = image[y1:y2, x1:x2]
     return _data_url(image, 240)
 
 

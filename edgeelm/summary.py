@@ -47,7 +47,7 @@ def _describe(mistake: Mistake, folder: Path) -> str:
         if mistake.box
         else ""
     )
-    label = "is not marked" if mistake.truth == NOTHING else f"is labelled {mistake.truth}"
+    label = "matches no mark" if mistake.truth == NOTHING else f"is labelled {mistake.truth}"
     return (
         f"{mistake.path.relative_to(folder)}{place} {label}, but looks like {mistake.predicted} ({mistake.score:.0%})"
     )

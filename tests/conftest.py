@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,12 +19,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def require(path, what):
+    if not path.exists():
+        give_up = pytest.fail if os.environ.get("EDGEELM_NO_SKIPS") else pytest.skip
+        give_up(f"{path} is absent: {what}")
+    return path
+
+
 @pytest.fixture(scope="session")
 def real_data():
-    if not DEFAULT_DATA.is_dir():
-        give_up = pytest.fail if os.environ.get("EDGEELM_NO_SKIPS") else pytest.skip
-        give_up(f"the real belts and photos are not at {DEFAULT_DATA}")
-    return DEFAULT_DATA
+    return require(DEFAULT_DATA, "it holds the real belts and photos")
+
+
+@pytest.fixture(scope="session")
+def oldest_install():
+    return require(Path(__file__).parents[1] / ".venv-oldest/bin/edgeelm", ".ci/run makes it")
 
 
 @dataclass
@@ -69,15 +80,13 @@ def command():
 
 
 @pytest.fixture
-def refusal(capfd):
-    """Run the command line, require a failure with one line, from libraries too, and return that line."""
+def refusal():
+    """Run the program, require a failure with one line, counting what C libraries print, and return that line."""
 
     def run(*arguments):
-        capfd.readouterr()
-        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == 1
-        assert result.stdout == ""
-        [message] = (result.stderr + capfd.readouterr().err).splitlines()
-        return message
+        result = subprocess.run([sys.executable, "-m", "edgeelm", *arguments], capture_output=True, text=True)
+        assert (result.returncode, result.stdout) == (1, "")
+        assert len(result.stderr.splitlines()) == 1, result.stderr
+        return result.stderr
 
     return run

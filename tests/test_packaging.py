@@ -42,6 +42,18 @@ def test_only_training_needs_the_training_extra(line, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+def test_the_base_install_runs_on_the_oldest_libraries(line, oldest_install, tmp_path, command):
+    for arguments, figure in (
+        (("run", "--model", line.detector, "--classifier", line.classifier, "--source", line.video), "items"),
+        (("run", "--model", line.detector, "--source", line.video, "--annotate", tmp_path / "seen.mp4"), "counts"),
+        (("eval", line.classifier, line.photos), "accuracy"),
+        (("predict", line.classifier, line.photos / "tomato/1.png"), "label"),
+        (("bench", line.detector), "width"),
+    ):
+        printed = subprocess.run([oldest_install, *arguments, "--json"], check=True, capture_output=True).stdout
+        assert json.loads(printed)[figure] == json.loads(command(*arguments, "--json"))[figure]
+
+
 def test_the_names_that_a_type_checker_sees_all_exist():
     tree = ast.parse(Path(edgeelm.__file__).read_text())
     declared = sorted(node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname)

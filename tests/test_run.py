@@ -134,7 +134,10 @@ def test_a_video_with_a_damaged_stretch_is_an_error(line, tmp_path, refusal):
     assert "is damaged after frame" in refusal("run", "--model", line.detector, "--source", tmp_path / "damaged.mp4")
 
 
-def test_events_can_go_down_a_pipe(line):
+def test_events_sent_to_standard_output_spare_the_file_behind_it(line, tmp_path):
     arguments = "run", "--model", line.detector, "--source", line.video, "--events", "/dev/stdout", "--json"
-    printed = subprocess.run([sys.executable, "-m", "edgeelm", *arguments], check=True, capture_output=True).stdout
-    assert len([json.loads(row) for row in printed.splitlines()]) == 21
+    (tmp_path / "log").write_text('"earlier"\n')
+    with (tmp_path / "log").open("a") as log:
+        subprocess.run([sys.executable, "-m", "edgeelm", *arguments], check=True, stdout=log)
+    earlier, *events, summary = read_events(tmp_path / "log")
+    assert (earlier, len(events), summary["items"]) == ("earlier", 20, 20)

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from edgeelm_runtime.errors import EdgeElmError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+_STREAM_FOLDERS = Path("/dev"), Path("/dev/fd")
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -44,7 +45,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft to write. It takes the place of `path` in one step, if the block succeeds."""
     if Path(path).is_dir():
         raise EdgeElmError(f"{path}: is a folder; give the name of a file")
-    if Path(path).exists() and not Path(path).is_file():
+    if Path(path).parent in _STREAM_FOLDERS or (Path(path).exists() and not Path(path).is_file()):
         yield Path(path)  # a pipe or a device, such as /dev/stdout, must not be replaced
         return
     final = Path(path).resolve()

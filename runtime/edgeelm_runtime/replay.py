@@ -49,7 +49,7 @@ def run(
     counts: Counter[str] = Counter()
     frames, busy_s = 0, 0.0
     with ExitStack() as stack:
-        log = stack.enter_context(stack.enter_context(replacing(events)).open("w")) if events else None
+        log = stack.enter_context(stack.enter_context(replacing(events)).open("a")) if events else None
         film = stack.enter_context(video_writer(annotate, recording.fps)) if annotate else None
         images = stack.enter_context(closing(recording.frames()))
         for image in progress(images, "Frames", recording.expected_frames):

@@ -81,6 +81,12 @@ def test_copies_of_one_photo_give_no_quality_figure(line, tmp_path, copies):
     assert edgeelm.load(result.model).classify(edgeelm.read_image(line.photos / "tomato/2.png")).label == "tomato"
 
 
+def test_a_handful_of_photos_give_no_quality_figure(line, tmp_path):
+    for name in ("tomato", "egg-good"):
+        shutil.copytree(line.photos / name, tmp_path / name, ignore=shutil.ignore_patterns("??.png", "[5-9].png"))
+    assert edgeelm.train(tmp_path, tmp_path / "model.onnx", report=False).quality is None
+
+
 def test_copies_of_one_frame_give_no_quality_figure(line, tmp_path, command):
     marked = shutil.copytree(line.marked, tmp_path / "marked")
     for number in (2, 3, 4):

@@ -29,6 +29,7 @@ _SAMPLE_PHOTOS = 128
 _BATCH_ROWS = 512
 _SKETCH_WIDTH = 128
 _MIN_GROUPS = 3  # in a class, for its quality to be reported
+_MIN_PHOTOS = 10
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,7 @@ def fit_classifier(data: Photos, options: TrainingOptions) -> Fitted:
             kept_features[index] = features[:, :2].numpy()
             return features
 
-        batches = fold_batches(split.folds, _BATCH_ROWS // (copies + 1))
-        for batch in progress(batches, "Fitting"):
+        for batch in progress(fold_batches(split.folds, _BATCH_ROWS // (copies + 1)), "Fitting"):
             features = torch.cat(list(in_parallel(look, batch.tolist())), dim=1)
             truth = class_ids[batch].repeat_interleave(copies + 1)
             targets = torch.nn.functional.one_hot(truth, len(data.classes))
@@ -141,7 +141,8 @@ def _cross_validate(
     truth = torch.from_numpy(data.class_ids[held_out])
     calibration = calibrate(raw_scores[held_out], truth, strangeness[held_out].flatten(0, 1))
     # A figure for a few of the classes would pass for the whole.
-    if 2 * len(np.unique(data.class_ids[split.measurable])) <= len(data.classes):
+    judged = data.class_ids[split.measurable]
+    if len(judged) < _MIN_PHOTOS or 2 * len(np.unique(judged)) <= len(data.classes):
         return calibration, None
     quality = ClassifierQuality(data.classes)
     scores, novelty = calibration.scores(raw_scores).numpy(), calibration.novelty(strangeness[:, 0]).numpy()

@@ -11,11 +11,7 @@ from edgeelm.detect.features import CellFeatures
 from edgeelm.detect.lessons import MIN_FRAMES_TO_MEASURE, Lessons, prepare_lessons
 from edgeelm.detect.regressions import CellRegressions
 from edgeelm.detect.tiles import Tile, TileMaker
-from edgeelm.elm import (
-    HiddenLayer,
-    Solution,
-    standardising_gain,
-)
+from edgeelm.elm import HiddenLayer, Solution, standardising_gain
 from edgeelm.fitted import Fitted, origin
 from edgeelm.folds import fold_batches
 from edgeelm.options import TrainingOptions

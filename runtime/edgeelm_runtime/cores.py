@@ -18,7 +18,7 @@ from edgeelm_runtime.metadata import DetectorMetadata
 CELL_PX = 8
 POINT_SPACING_PX = 4
 FIRST_POINT_PX = -1.5  # a cell is centred on its first pixel, and its points lie around that
-CORE_COLUMNS, DEPTH_COLUMNS, CLASS_COLUMNS = slice(0, 4), slice(4, 8), slice(8, None)
+DEPTH_COLUMNS, CLASS_COLUMNS = slice(4, 8), slice(8, None)  # the first four are the core
 
 _MIN_ITEM_POINTS = 2
 _MIN_CONVEX_FILL = 0.84

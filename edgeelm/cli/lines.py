@@ -23,13 +23,20 @@ def _folder(line_file: Path, records: Path | None) -> Path:
     return records or records_folder(read_line_file(line_file))
 
 
-def _ask(action: str, line_file: Path, records: Path | None, name: str = "", as_json: bool = False) -> bool:
+def _ask(
+    action: str,
+    line_file: Path,
+    records: Path | None,
+    name: str = "",
+    value: float | None = None,
+    as_json: bool = False,
+) -> bool:
     """Show the status after a command. Returns whether the line is healthy."""
     import msgspec
 
     from edgeelm_runtime.service.control import ask
 
-    status = ask(_folder(line_file, records), action, name)
+    status = ask(_folder(line_file, records), action, name, value)
     if as_json:
         click.echo(msgspec.json.encode(status))
         return status.healthy
@@ -39,6 +46,13 @@ def _ask(action: str, line_file: Path, records: Path | None, name: str = "", as_
         lines.append(("Fault" if fault.stops else "Warning", f"{fault.code}: {fault.message}. {advice}"))
     lines += [
         ("Recipe", f"{status.recipe} (number {status.recipe_number}), on {status.provider}"),
+        *(
+            (
+                "Thresholds",
+                f"{each.key} = {each.value:g}" + f" (the file says {each.in_file:g})" * (each.value != each.in_file),
+            )
+            for each in status.thresholds
+        ),
         ("Batch", f"{status.batch}: {status.items} items, {status.rejects} rejected"),
         *(("Counts", f"{count} {label}") for label, count in status.counts.items()),
         ("Frames", f"{status.frames} inspected, {status.dropped_frames} dropped"),
@@ -81,6 +95,16 @@ def batch(**options: Any) -> None:
 def recipe(**options: Any) -> None:
     """Change to another recipe, by name or number."""
     _ask("recipe", **options)
+
+
+@line.command()
+@click.argument("name")
+@click.argument("value", type=float, required=False)
+@line_option
+@_records_option
+def threshold(**options: Any) -> None:
+    """Change a threshold that `status` lists. With no VALUE, go back to the line file's."""
+    _ask("threshold", **options)
 
 
 @line.command()

@@ -33,20 +33,20 @@ class Alarms:
 
     def __init__(self, alarms: Sequence[Alarm]) -> None:
         self.on: list[Alarm] = []
-        self._alarms = alarms
+        self.watched = alarms
         self._turning_since_s: dict[str, float] = {}
 
     def update(self, areas: Mapping[str, Area], time_s: float) -> bool:
         """Returns whether any changed."""
-        before, self.on = self.on, []
-        for alarm in self._alarms:
-            is_on, beyond = alarm in before, not alarm.min_share <= areas[alarm.label].share <= alarm.max_share
+        before, self.on = [alarm.name for alarm in self.on], []
+        for alarm in self.watched:
+            is_on, beyond = alarm.name in before, not alarm.min_share <= areas[alarm.label].share <= alarm.max_share
             if beyond != is_on and time_s - self._turning_since_s.setdefault(alarm.name, time_s) >= alarm.for_ms / 1000:
                 is_on = beyond
             if beyond == is_on:
                 self._turning_since_s.pop(alarm.name, None)
             self.on += [alarm] * is_on
-        return self.on != before
+        return [alarm.name for alarm in self.on] != before
 
 
 def describe_areas(areas: Mapping[str, Area]) -> dict[str, dict[str, float | None]]:

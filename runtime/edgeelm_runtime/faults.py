@@ -33,7 +33,7 @@ KINDS = {
     "stop_alarm": Kind(True, "Look at what the camera watches."),
     "broker": Kind(False, "Check the MQTT broker and its password."),
     "disk": Kind(False, "Free some space, or replace the card."),
-    "listener": Kind(False, "Free the port, or choose another."),
+    "listener": Kind(False, "If the port is taken, free it or choose another."),
     "recipe_refused": Kind(False, "Mend the file, and reload."),
     "frames_dropped": Kind(False, "Lower the frame rate, or look at a smaller region."),
     "belt_speed": Kind(False, "Check belt.speed_mm_s and view.mm_per_px."),

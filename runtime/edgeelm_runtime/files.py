@@ -32,6 +32,13 @@ def _natural_order(path: Path) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 
 
+def inside(folder: Path, path: Path) -> Path:
+    """The path, if no link or `..` takes it out of the folder."""
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise EdgeElmError(f"{path}: leads outside {folder}; copy the file there instead")
+    return path
+
+
 def refuse_overwriting(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
     taken = {Path(path).resolve() for path in inputs if path}
     for path in filter(None, outputs):

@@ -59,6 +59,12 @@ def resize(image: Image, width: int, height: int) -> Image:
     return image
 
 
+def shrink(image: Image, long_side_px: int) -> Image:
+    """The same picture, if it is no larger already."""
+    scale = min(1, long_side_px / max(image.shape[:2]))
+    return resize(image, max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
+
+
 def close_up(image: Image, box: Array) -> Image:
     """A square picture of one item, with a little of its surroundings."""
     x1, y1, x2, y2 = box.tolist()

@@ -33,7 +33,7 @@ class Verdict:
 
 class Inspector:
     def __init__(self, settings: LineSettings, recipe: LoadedRecipe) -> None:
-        self.recipe = recipe
+        self.recipe, self.rules = recipe, recipe.rules
         self.motion: BeltMotion | None = None
         self._settings = settings
         self._gates = {gate.name: (number, gate) for number, gate in enumerate(settings.gate)}
@@ -83,7 +83,7 @@ class Inspector:
             self.sorter.use(recipe.segmenter)
         else:
             raise EdgeElmError("a change to another kind of model needs a restart")
-        self.recipe = recipe
+        self.recipe, self.rules = recipe, recipe.rules
 
     def inspect(self, frame: Frame) -> tuple[list[Verdict], Look | None]:
         """The look is None on a line with no gates."""
@@ -123,7 +123,7 @@ class Inspector:
 
     def _judge(self, item: Item) -> Verdict:
         size_mm = item.dimensions and (item.dimensions[0] * self._mm_per_px, item.dimensions[1] * self._mm_per_px)
-        decision = self.recipe.rules.decide(item.label, item.score, size_mm)
+        decision = self.rules.decide(item.label, item.score, size_mm)
         if decision.gate == END:
             return Verdict(item, decision, size_mm, None)
         gate, view = self._gates[decision.gate][1], self._view

@@ -1,6 +1,7 @@
 """Loads a recipe's models, and checks its rules against them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from edgeelm_runtime.decisions import Rules
 from edgeelm_runtime.errors import EdgeElmError
@@ -23,6 +24,8 @@ class LoadedRecipe:
     classifier: Classifier | None
     rules: Rules
     segmenter: Segmenter | None = None
+    files: tuple[str, ...] = ()
+    """The name of each of `models`."""
 
     @property
     def models(self) -> list[Model]:
@@ -54,6 +57,7 @@ def load_recipe(settings: LineSettings, wanted: str = "1") -> LoadedRecipe:
     """`wanted` is a recipe's name or number."""
     number = recipe_number(settings, wanted)
     recipe, how = settings.recipes[number - 1], (settings.threads, settings.provider)
+    files = tuple(Path(path).name for path in (recipe.model, recipe.classifier) if path)
     detector: Detector | None = None
     classifier: Classifier | None = None
     if recipe.classifier:
@@ -65,7 +69,7 @@ def load_recipe(settings: LineSettings, wanted: str = "1") -> LoadedRecipe:
         detector = only
     elif isinstance(only, Segmenter):
         _check_for_segmenter(settings, recipe, only)
-        return LoadedRecipe(recipe.name, number, None, None, Rules([], 0, END, has_gates=False), only)
+        return LoadedRecipe(recipe.name, number, None, None, Rules([], 0, END, has_gates=False), only, files)
     else:
         classifier = only
     if settings.alarm:
@@ -78,7 +82,7 @@ def load_recipe(settings: LineSettings, wanted: str = "1") -> LoadedRecipe:
     usual = _MIN_CLASSIFIER_SCORE if classifier else _MIN_DETECTOR_SCORE
     min_score = usual if recipe.min_score is None else recipe.min_score
     rules = Rules(recipe.rule, min_score, settings.reject_to, bool(settings.gate))
-    loaded = LoadedRecipe(recipe.name, number, detector, classifier, rules)
+    loaded = LoadedRecipe(recipe.name, number, detector, classifier, rules, None, files)
     known = [*loaded.classes, UNKNOWN]
     for key, rule in rules_by_key(settings).items():
         for label in rule.labels:

@@ -58,6 +58,11 @@ def check_size(image: Image, settings: Camera, name: str) -> None:
         )
 
 
+def open_video(path: Path, *properties: int) -> cv2.VideoCapture:
+    # An absolute path, so that FFmpeg never takes "10:30.mp4" for a protocol.
+    return cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG, properties)
+
+
 class Replay:
     """Every frame of a recording, as fast as they are taken."""
 
@@ -96,7 +101,9 @@ class Recording:
             self._frames: Iterator[Frame] = (Frame(read_image(file), n, n / self.fps) for n, file in enumerate(files))
             return
         # One core is left for inference.
-        capture = self._open(cv2.CAP_PROP_N_THREADS, min(_MAX_DECODE_THREADS, max(1, cv2.getNumberOfCPUs() - 1)))
+        capture = open_video(
+            self.path, cv2.CAP_PROP_N_THREADS, min(_MAX_DECODE_THREADS, max(1, cv2.getNumberOfCPUs() - 1))
+        )
         readable, first = capture.read()
         if not readable or capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):  # FFmpeg plays text
             raise EdgeElmError(f"{path}: not a readable video; it is damaged, cut short or in an unknown format")
@@ -115,10 +122,6 @@ class Recording:
             while (frame := ahead.popleft().result()) is not None:
                 ahead.append(decoder.submit(next, self._frames, None))
                 yield frame
-
-    def _open(self, *properties: int) -> cv2.VideoCapture:
-        # An absolute path, so that FFmpeg never takes "10:30.mp4" for a protocol.
-        return cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG, properties)
 
     def _decode(self, capture: cv2.VideoCapture, image: Image) -> Iterator[Frame]:
         count, last_ms, time_s, readable = 0, 0.0, 0.0, True
@@ -140,5 +143,5 @@ class Recording:
         if max(count, last_ms / 1000 * self.fps) >= enough:
             return False
         # A clip that was trimmed without re-encoding still holds the frames that it skips.
-        packets = self._open(cv2.CAP_PROP_FORMAT, -1)
+        packets = open_video(self.path, cv2.CAP_PROP_FORMAT, -1)
         return sum(iter(packets.grab, False)) < enough

@@ -6,12 +6,13 @@ from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.geometry import Line, Region
 from edgeelm_runtime.line.mistakes import Mistake, nearest
 from edgeelm_runtime.line.settings import END, Channel, Gpio, LineSettings, Rule, Serial
+from edgeelm_runtime.web.addresses import is_loopback
 
 MAX_SERIAL_CHANNELS = 256
 
 
 def check(settings: LineSettings) -> None:
-    for group in (_names, _view, _belt, _gates, _rules, _alarms, _channels):
+    for group in (_names, _view, _belt, _gates, _rules, _alarms, _channels, _page):
         for mistake in group(settings):
             raise mistake
 
@@ -96,6 +97,13 @@ def _alarms(settings: LineSettings) -> Iterator[Mistake]:
     for number, alarm in enumerate(settings.alarm, 1):
         if not 0 < alarm.max_share - alarm.min_share < 1:
             yield Mistake(f"alarm[{number}]", "needs a min_share above 0, a max_share below 1, or both in that order")
+
+
+def _page(settings: LineSettings) -> Iterator[Mistake]:
+    if (page := settings.page) and not page.token and not is_loopback(page.host):
+        yield Mistake(
+            "page.token", f'is missing; other machines can reach {page.host}, so add token = "${{PAGE_TOKEN}}"'
+        )
 
 
 def _channels(settings: LineSettings) -> Iterator[Mistake]:

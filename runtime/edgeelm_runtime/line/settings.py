@@ -186,6 +186,12 @@ class Metrics(_Table, frozen=True):
     port: Port = 9464
 
 
+class Page(_Table, frozen=True):
+    host: Text = LOOPBACK
+    port: Port = 8760
+    token: Text | None = None
+
+
 class Records(_Table, frozen=True):
     folder: Text | None = None
     keep_items: Annotated[int, Meta(ge=1000, le=10**12)] = 10_000_000
@@ -219,6 +225,7 @@ class LineSettings(_Table, frozen=True):
     plc: Plc | None = None
     mqtt: Mqtt | None = None
     metrics: Metrics | None = None
+    page: Page | None = None
     records: Records = Records()
 
     @property
@@ -272,4 +279,5 @@ class LineSettings(_Table, frozen=True):
     def extras(self) -> list[str]:
         """The optional libraries that this line needs."""
         needs = {"gpio": self.gpio, "serial": self.serial, "modbus": self.modbus or self.plc}
-        return [extra for extra, used in (needs | {"mqtt": self.mqtt, "metrics": self.metrics}).items() if used]
+        reports = {"mqtt": self.mqtt, "metrics": self.metrics, "page": self.page}
+        return [extra for extra, used in (needs | reports).items() if used]

@@ -28,6 +28,7 @@ class Memory(msgspec.Struct, frozen=True):
     latched: dict[str, str] = {}
     running: bool = False
     """Found true on starting, it shows that the last run did not end in good order."""
+    thresholds: dict[str, float] = {}
 
     @classmethod
     def read(cls, folder: Path) -> "Memory":

@@ -3,7 +3,7 @@
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -11,7 +11,9 @@ from edgeelm_runtime.areas import describe_areas
 from edgeelm_runtime.faults import Fault
 from edgeelm_runtime.inspection import Verdict
 from edgeelm_runtime.segmenter import Area
-from edgeelm_runtime.sources import Trouble
+from edgeelm_runtime.sources import Frame, Trouble
+
+Action: TypeAlias = Literal["status", "acknowledge", "batch", "recipe", "reload", "threshold"]
 
 
 def utc_text(unix_s: float) -> str:
@@ -22,6 +24,19 @@ class Batch(Struct, frozen=True):
     key: int
     name: str
     started_s: float
+
+
+class Threshold(Struct, frozen=True):
+    key: str
+    meaning: str
+    value: float
+    in_file: float
+
+
+class ModelInUse(Struct, frozen=True):
+    task: str
+    file: str
+    checksum: str
 
 
 class Status(Struct, frozen=True):
@@ -52,6 +67,9 @@ class Status(Struct, frozen=True):
     shares: dict[str, float]
     """Of the view, for each class of a segmenter."""
     alarms: list[str]
+    recipes: list[str] = []
+    models: list[ModelInUse] = []
+    thresholds: list[Threshold] = []
 
 
 @dataclass(frozen=True)
@@ -69,8 +87,9 @@ class Reading:
 
 @dataclass(frozen=True)
 class Command:
-    action: Literal["status", "acknowledge", "batch", "recipe", "reload"]
+    action: Action
     name: str = ""
+    value: float | None = None
     done: Future[Status] = field(default_factory=Future)
 
 
@@ -82,6 +101,9 @@ class Reporter:
         return None
 
     def item(self, verdict: Verdict, unix_s: float, batch: Batch) -> None:
+        pass
+
+    def frame(self, frame: Frame, verdicts: list[Verdict]) -> None:
         pass
 
     def areas(self, reading: Reading) -> None:

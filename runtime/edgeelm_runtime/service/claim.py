@@ -10,7 +10,10 @@ from pathlib import Path
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.line.settings import LineSettings
 
-_LIBRARIES = {"gpio": "gpiod", "serial": "serial", "modbus": "pymodbus", "mqtt": "paho", "metrics": "prometheus_client"}
+_LIBRARIES = {
+    **{"gpio": "gpiod", "serial": "serial", "modbus": "pymodbus"},
+    **{"mqtt": "paho", "metrics": "prometheus_client", "page": "waitress"},
+}
 _PATIENCE_S = 2  # for an ejector that is still turning its outputs off
 
 
@@ -23,15 +26,15 @@ def records_folder(settings: LineSettings) -> Path:
     return Path(settings.records.folder)
 
 
-def require_extras(settings: LineSettings) -> None:
-    if missing := [extra for extra in settings.extras if not find_spec(_LIBRARIES[extra])]:
+def require_extras(extras: list[str]) -> None:
+    if missing := [extra for extra in extras if not find_spec(_LIBRARIES[extra])]:
         raise EdgeElmError(
             f'this line needs more libraries; in edgeelm\'s folder: pip install ".[{",".join(missing)}]"'
         )
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[int | None]:
+def claim(folder: Path, holder: str = "this line") -> Iterator[int | None]:
     """The lock is on the folder itself, so it needs no room on the disk and dies with its holders."""
     folder.mkdir(parents=True, exist_ok=True)
     if os.name != "posix":
@@ -47,7 +50,7 @@ def claim(folder: Path) -> Iterator[int | None]:
                 break
             except BlockingIOError:
                 if time.monotonic() > deadline_s:
-                    raise InUse(f"{folder}: this line is running already; stop it first") from None
+                    raise InUse(f"{folder}: {holder} is running already; stop it first") from None
                 time.sleep(0.02)
         yield descriptor
     finally:

@@ -34,7 +34,7 @@ _HALTED_S = 0.3
 @contextmanager
 def connected(settings: LineSettings, *, all_links: bool = True) -> Iterator[tuple[Panel, Bell]]:
     """The line's outputs, all off. They go off again however the block ends."""
-    require_extras(settings)
+    require_extras(settings.extras)
     with claim(records_folder(settings)), closing(Bell()) as bell, closing(Panel(settings, bell)) as panel:
         panel.settle()
         if all_links:

@@ -7,12 +7,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.reporting.news import Command, Reporter, Status
+from edgeelm_runtime.reporting.news import Action, Command, Reporter, Status
 from edgeelm_runtime.sources import Trouble
 
 _SOCKET_NAME = "control.sock"
@@ -21,8 +21,9 @@ _PATIENCE_S = 1900  # a new model may have to be built for TensorRT
 
 
 class _Request(msgspec.Struct):
-    action: Literal["status", "acknowledge", "batch", "recipe", "reload"]
+    action: Action
     name: str = ""
+    value: float | None = None
 
 
 @contextmanager
@@ -74,15 +75,15 @@ class ControlServer(Reporter):
 def _answer(line: bytes, submit: Callable[[Command], None]) -> Status | str:
     try:
         request = msgspec.json.decode(line, type=_Request)
-        submit(command := Command(request.action, request.name))
+        submit(command := Command(request.action, request.name, request.value))
         return command.done.result(_PATIENCE_S)
     except (EdgeElmError, msgspec.DecodeError) as error:
         return str(error)
 
 
-def ask(folder: Path, action: str, name: str = "") -> Status:
+def ask(folder: Path, action: str, name: str = "", value: float | None = None) -> Status:
     """Have the running line carry out a command. Returns its status afterwards."""
-    request = msgspec.json.encode({"action": action, "name": name}) + b"\n"
+    request = msgspec.json.encode({"action": action, "name": name, "value": value}) + b"\n"
     if len(request) > _MAX_REQUEST_BYTES:
         raise EdgeElmError("that name is too long")
     try:

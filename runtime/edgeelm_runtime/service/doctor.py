@@ -41,7 +41,7 @@ def examine(settings: LineSettings, seconds: float, *, models_only: bool = False
         except EdgeElmError as error:
             yield Finding("failed", "model", str(error))
     try:
-        require_extras(settings)
+        require_extras(settings.extras)
     except EdgeElmError as error:
         yield Finding("failed", "libraries", str(error))
         return

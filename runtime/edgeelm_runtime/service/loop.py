@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from edgeelm_runtime import systemd
 from edgeelm_runtime.ejection.messages import Finish
 from edgeelm_runtime.errors import EdgeElmError, first_line
-from edgeelm_runtime.inspection import Inspector, Verdict
+from edgeelm_runtime.inspection import Inspector
 from edgeelm_runtime.line.settings import LineSettings
 from edgeelm_runtime.progress import progress
 from edgeelm_runtime.service.supervisor import Supervisor
@@ -19,7 +19,6 @@ _LONGEST_FINISH_S = 30
 
 class Loop:
     def __init__(self, settings: LineSettings, source: Source, inspector: Inspector, supervisor: Supervisor) -> None:
-        self.on_frame: Callable[[Frame, list[Verdict]], None] | None = None
         self._settings, self._source, self._inspector, self._supervisor = settings, source, inspector, supervisor
         self._failing_since_s: float | None = None
 
@@ -85,5 +84,3 @@ class Loop:
         if self._source.is_live:
             self._source.belt_is_still = inspector.belt_is_still
         supervisor.count(verdicts, frame)
-        if self.on_frame:
-            self.on_frame(frame, verdicts)

@@ -4,6 +4,7 @@ import gc
 import logging
 import math
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -104,14 +105,20 @@ def run(
     if drives:
         if sys.platform != "linux":
             raise EdgeElmError("outputs are driven only on Linux; use --dry-run")
-        require_extras(settings)
+        require_extras(settings.extras)
+    live = camera or paced or drives
+    if settings.page and live:
+        require_extras(["page"])
+    elif settings.page:
+        _logger.info("This replay is too quick to watch; with --paced it serves the operator's page")
 
     with ExitStack() as stack:
         folder = records_folder(settings) if drives or records else None
+        if settings.page and live and not folder:  # the page's downloads need records, if only for now
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="edgeelm-")))
         lock = stack.enter_context(claim(folder)) if folder else None
         memory = Memory.read(folder) if folder else Memory()
         inspector = Inspector(settings, _load_recipes(settings, recipe, memory))
-        live = camera or paced or drives
         frames: Source = LiveSource(settings.camera, connect, persist=drives) if live else Replay(settings.camera)
         stack.callback(frames.close)
         supervisor = Supervisor(settings, inspector, frames, Reloader(settings, read_settings), memory)
@@ -119,9 +126,9 @@ def run(
         if events or pulses or annotate or close_ups:
             files = RunFiles(RunPaths(events, pulses, annotate, close_ups), settings, frames, inspector, stack)
             supervisor.reporters.append(files)
-            loop.on_frame, supervisor.on_pulse = files.frame, files.pulse
+            supervisor.on_pulse = files.pulse
         recorder = _keep_records(folder, settings, supervisor, memory, live, stack) if folder else None
-        for start in _connections(settings, supervisor, folder if live else None, drives):
+        for start in _connections(settings, supervisor, inspector, folder if live else None, drives):
             supervisor.reporters.append(stack.enter_context(closing(start())))
         if drives and (settings.gate or settings.links):
             supervisor.ejector = stack.enter_context(closing(RealEjector(settings, lock)))
@@ -171,13 +178,17 @@ def _keep_records(
 
 
 def _connections(
-    settings: LineSettings, supervisor: Supervisor, folder: Path | None, drives: bool
+    settings: LineSettings, supervisor: Supervisor, inspector: Inspector, folder: Path | None, drives: bool
 ) -> list[Callable[[], Reporter]]:
     starts: list[Callable[[], Reporter]] = []
     if folder and sys.platform == "linux":
         from edgeelm_runtime.service.control import ControlServer
 
         starts.append(partial(ControlServer, folder, supervisor.submit))
+    if folder and settings.page:
+        from edgeelm_runtime.page.reporter import PageReporter
+
+        starts.append(partial(PageReporter, settings.page, settings, folder, inspector, supervisor.submit))
     if drives and settings.plc:
         from edgeelm_runtime.reporting.plc import PlcServer
 

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from edgeelm_runtime import systemd
 from edgeelm_runtime.areas import Alarms
@@ -16,10 +16,11 @@ from edgeelm_runtime.inspection import Inspector, Verdict
 from edgeelm_runtime.line.settings import LineSettings
 from edgeelm_runtime.recipes import LoadedRecipe
 from edgeelm_runtime.reporting.memory import Memory, new_batch, new_key
-from edgeelm_runtime.reporting.news import Command, Reading, Reporter, Status
+from edgeelm_runtime.reporting.news import Command, ModelInUse, Reading, Reporter, Status
 from edgeelm_runtime.segmenter import Area
 from edgeelm_runtime.service.belt_watch import BeltWatch
 from edgeelm_runtime.service.reloading import Loaded, Reloader, return_freed_memory
+from edgeelm_runtime.service.thresholds import Thresholds
 from edgeelm_runtime.sources import Frame, Source
 
 _STATUS_EVERY_S = 0.1
@@ -58,6 +59,7 @@ class Supervisor:
         self._settings, self._inspector, self._source, self._reloader = settings, inspector, source, reloader
         self._watch = BeltWatch(settings, self.faults)
         self._alarms = Alarms(settings.alarm)
+        self._use_thresholds(Thresholds(self.recipe, settings.alarm, memory.thresholds))
         self._commands: deque[Command] = deque()
         self._answers_due: list[Command] = []
         self._status_s, self._changed, self._dropped = -math.inf, True, 0
@@ -72,7 +74,7 @@ class Supervisor:
         """From any thread."""
         self._commands.append(command)
 
-    def count(self, verdicts: Iterable[Verdict], frame: Frame) -> None:
+    def count(self, verdicts: list[Verdict], frame: Frame) -> None:
         self.frames += 1
         unix_s = frame.time_s + self._clock_offset_s if self._source.is_live else time.time()
         if areas := self._inspector.areas:
@@ -86,6 +88,8 @@ class Supervisor:
         if motion := self._inspector.motion:
             by_encoder = self._settings.belt.encoder and self.gates.connected
             self._watch.update(motion, self.gates.speed_mm_s if by_encoder else None, frame.time_s)
+        for reporter in self.reporters:
+            reporter.frame(frame, verdicts)
 
     def _watch_areas(self, areas: dict[str, Area], frame: Frame, unix_s: float) -> None:
         for name, area in areas.items():
@@ -168,17 +172,28 @@ class Supervisor:
         if command.action in ("recipe", "reload"):
             self._reloader.request(command)
             return
-        if command.action == "acknowledge":
-            self.faults.acknowledge()
-        elif command.action == "batch" and command.name != self.batch.name:
-            if len(command.name) > _MAX_BATCH_NAME or not command.name.isprintable():
-                command.done.set_exception(
-                    EdgeElmError(f"a batch's name is one line of up to {_MAX_BATCH_NAME} characters")
-                )
-                return
-            self.batch, self.batch_tally = new_batch(command.name), Counter()
-            self._note("batch", self.batch.name)
-        self._answers_due.append(command)
+        try:
+            if command.action == "acknowledge":
+                self.faults.acknowledge()
+            elif command.action == "batch" and command.name != self.batch.name:
+                self._start_batch(command.name)
+            elif command.action == "threshold":
+                changed = self._thresholds.set(command.name, command.value)
+                self._use_thresholds(self._thresholds)
+                self._note("threshold", f"{changed.key} = {changed.value:g} in the recipe {self.recipe.name}")
+        except EdgeElmError as error:
+            command.done.set_exception(error)
+        else:
+            self._answers_due.append(command)
+
+    def _start_batch(self, name: str) -> None:
+        if len(name) > _MAX_BATCH_NAME or not name.isprintable():
+            raise EdgeElmError(f"a batch's name is one line of up to {_MAX_BATCH_NAME} characters")
+        self.batch, self.batch_tally = new_batch(name), Counter()
+        self._note("batch", self.batch.name)
+
+    def _use_thresholds(self, thresholds: Thresholds) -> None:
+        self._thresholds, self._inspector.rules, self._alarms.watched = thresholds, thresholds.rules, thresholds.alarms
 
     def _change_recipe(self, loaded: Loaded, now_s: float) -> None:
         try:
@@ -191,6 +206,7 @@ class Supervisor:
             loaded.command.done.set_exception(EdgeElmError(message))
             return
         self._reloader.settings, recipe = loaded.outcome
+        self._use_thresholds(Thresholds(recipe, self._settings.alarm, self._thresholds.changes))
         return_freed_memory()
         self.faults.withdraw("recipe_refused")
         _logger.info("Now using %s", recipe)
@@ -217,7 +233,7 @@ class Supervisor:
         self._told_systemd = gist
 
     def memory(self, *, running: bool) -> Memory:
-        return Memory(self.batch, self.recipe.name, dict(self.faults.latched), running)
+        return Memory(self.batch, self.recipe.name, dict(self.faults.latched), running, self._thresholds.changes)
 
     def status(self) -> Status:
         recipe, motion = self._inspector.recipe, self._inspector.motion
@@ -249,6 +265,12 @@ class Supervisor:
             belt_mm=round(belt.position_mm, 1),
             shares={name: round(area.share, 5) for name, area in self._inspector.areas.items()},
             alarms=[alarm.name for alarm in self._alarms.on],
+            recipes=[each.name for each in self._reloader.settings.recipes],
+            models=[
+                ModelInUse(str(model.metadata.__struct_config__.tag), file, model.checksum)
+                for model, file in zip(recipe.models, recipe.files, strict=False)
+            ],
+            thresholds=self._thresholds.current,
         )
 
 

@@ -1,0 +1,5 @@
+"""The most that edgeelm takes. docs/limits.md lists these."""
+
+MAX_PIXELS = 120 * 10**6
+MAX_CLASSES = 1000
+MAX_ITEMS_IN_FRAME = 2000

@@ -1,0 +1,1 @@
+"""What the teaching page and the operator's page share."""

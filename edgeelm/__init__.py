@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from edgeelm.comparison import compare as compare
     from edgeelm.evaluation import evaluate as evaluate
+    from edgeelm.teaching.serving import teach as teach
     from edgeelm.training import train as train
     from edgeelm_export.bundle.packing import bundle as bundle
     from edgeelm_runtime.cameras.footage import record as record
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "edgeelm.comparison": ["compare"],
     "edgeelm.evaluation": ["evaluate"],
+    "edgeelm.teaching.serving": ["teach"],
     "edgeelm.training": ["train"],
     "edgeelm_export.bundle.packing": ["bundle"],
     "edgeelm_runtime.cameras.footage": ["record"],

@@ -27,6 +27,8 @@ class Backbone(torch.nn.Module):
         if not self._stages or info.reduction()[self._stages[-1]] != max_stride:
             raise EdgeElmError(f"backbone {name}: has no feature map at stride {max_stride}")
         self.channels: list[int] = [info.channels()[index] for index in self._stages]
+        if (last := info.module_name(self._stages[-1])).startswith("blocks."):  # timm would run the later ones too
+            self.network.blocks = self.network.blocks[: int(last.split(".")[1]) + 1]
         self._absorb_normalisation()
 
     def _absorb_normalisation(self) -> None:

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from edgeelm.data import Dataset, read_data
-from edgeelm.data.marks import MarkedFrames
+from edgeelm.data.marks import MarkedFrame, MarkedFrames
 from edgeelm.data.masks import UNLABELLED, MaskedFrames
 from edgeelm.data.photos import Photos
 from edgeelm.quality import ClassifierQuality, DetectorQuality, Quality, SegmenterQuality
@@ -67,8 +67,9 @@ def _evaluate_classifier(classifier: Classifier, photos: Photos) -> ClassifierQu
 def _evaluate_detector(detector: Detector, marked: MarkedFrames) -> DetectorQuality:
     classes, places = _shared_classes(detector.classes, marked)
     quality = DetectorQuality(classes)
-    images = in_parallel(lambda frame: read_image(frame.path), marked.frames)
-    for frame, image in zip(progress(marked.frames, "Frames"), images, strict=True):
+    if not (frames := [frame for frame in marked.frames if frame.finished]):
+        raise EdgeElmError(f"{marked.folder}: every frame is unfinished, so a find cannot be called wrong")
+    for frame, image in zip(progress(frames, "Frames"), in_parallel(MarkedFrame.read, frames), strict=True):
         quality.add(frame.path, frame.boxes_in(image), places[frame.class_ids], detector.detect(image))
     return quality
 

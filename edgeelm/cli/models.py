@@ -18,6 +18,8 @@ from edgeelm_runtime.errors import EdgeElmError
 _seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**32), default=0, help="The same seed gives the same result."
 )
+_backbone_option = click.option("--backbone", default=DEFAULT_BACKBONE, help="A convolutional timm model.")
+_weights_option = click.option("--weights", type=PATH, help="The backbone's weights, for a site with no internet.")
 
 
 @main.command()
@@ -44,8 +46,8 @@ def demo(output: Path, items: int, seed: int) -> None:
     default="auto",
     help="auto takes int8 on a CPU, unless cross-validation shows a loss.",
 )
-@click.option("--backbone", default=DEFAULT_BACKBONE, help="A convolutional timm model.")
-@click.option("--weights", type=PATH, help="The backbone's weights, for a site with no internet.")
+@_backbone_option
+@_weights_option
 @_seed_option
 @click.option("--cache/--no-cache", default=True, help="Use and keep the work of earlier runs.")
 @click.option("--report", type=PATH, metavar="FILE.html", help="Where the report goes, if not beside the model.")
@@ -65,6 +67,27 @@ def train(data: Path, output: Path, report: Path | None, no_report: bool, **opti
     atexit.register(gc.freeze)
     result = training.train(data, output, report=not no_report and (report or True), **options)
     print_lines([*result.summary, *(("Wrote", str(path)) for path in (result.model, result.report) if path)])
+
+
+@main.command()
+@click.argument("source")
+@click.option("-o", "--folder", type=PATH, help="The working folder.  [default: named after SOURCE]")
+@click.option("--pictures", type=PATH, metavar="FOLDER", help="A line's records, whose pictures join the gallery.")
+@click.option("--port", type=click.IntRange(0, 0xFFFF), default=8750, help="0 takes any that is free.")
+@click.option("--host", default="127.0.0.1", help="Any other than loopback needs a token.")
+@click.option("--token", envvar="EDGEELM_TOKEN", show_envvar=True, help="[default: a new one, if it needs one]")
+@_backbone_option
+@_weights_option
+def teach(**options: Any) -> None:
+    """Mark items, sort them and lay out the line, in a browser.
+
+    SOURCE is a video, a folder of frames, a camera, or a line's records.
+    """
+    from edgeelm.teaching.serving import teach
+
+    limit_opencv(threads=1)
+    gc.set_threshold(200_000)
+    teach(**options, say=click.echo)
 
 
 @main.command("eval")

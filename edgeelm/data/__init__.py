@@ -14,6 +14,8 @@ from edgeelm_runtime.files import PathLike, visible_entries
 
 Dataset = MarkedFrames | MaskedFrames | Photos
 _SPLITS = {"train": ["train", "training"], "test": ["test", "testing", "val", "valid", "validation"]}
+RESERVED_FOLDERS = {"images", *_SPLITS["train"], *_SPLITS["test"]}
+"""Names that mean a layout, and so cannot be a class's."""
 
 
 def read_data(path: PathLike, split: Literal["train", "test"]) -> Dataset:

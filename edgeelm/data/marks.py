@@ -1,16 +1,18 @@
 """Frames with boxes, in the YOLO layout: images/, labels/ and classes.txt."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import read_bytes
-from edgeelm_runtime.images import encode_image, list_images
+from edgeelm_runtime.files import read_bytes, replacing
+from edgeelm_runtime.images import encode_image, list_images, read_image
 
+UNFINISHED_FILE, NOT_ITEMS_FOLDER = "unfinished.txt", "not-items"
 _log = logging.getLogger("edgeelm")
 
 
@@ -20,6 +22,13 @@ class MarkedFrame:
     boxes: Array
     """x1, y1, x2, y2, as shares of the frame's width and height."""
     class_ids: Array
+    finished: bool = True
+    """Whether all that is unmarked is belt."""
+    not_items: Array = field(default_factory=lambda: np.empty((0, 4)))
+    """Boxes that are known to hold only belt."""
+
+    def read(self) -> Image:
+        return read_image(self.path)
 
     def boxes_in(self, image: Image) -> Array:
         return self.boxes * (image.shape[1::-1] * 2)
@@ -38,11 +47,17 @@ class MarkedFrames:
 
 def read_marked_frames(folder: Path, images: Path, labels: Path) -> MarkedFrames:
     classes = read_classes(folder, labels)
+    paths = list_images(images, nested=True)
+    unfinished = _unfinished_among(paths, folder, images)
     frames, unlabelled = [], []
-    for path in list_images(images, nested=True):
-        label_file = labels / path.relative_to(images).with_suffix(".txt")
-        if label_file.is_file():
-            frames.append(MarkedFrame(path, *_read_boxes(label_file, len(classes))))
+    for path in paths:
+        name = path.relative_to(images).with_suffix(".txt")
+        if (labels / name).is_file():
+            not_items = folder / NOT_ITEMS_FOLDER / name
+            known_belt = read_boxes(not_items, 1)[0] if not_items.is_file() else np.empty((0, 4))
+            frames.append(
+                MarkedFrame(path, *read_boxes(labels / name, len(classes)), path not in unfinished, known_belt)
+            )
         else:
             unlabelled.append(path)
     if not frames:
@@ -57,16 +72,33 @@ def read_marked_frames(folder: Path, images: Path, labels: Path) -> MarkedFrames
     return MarkedFrames(folder, classes, frames)
 
 
-def write_marked_frame(folder: Path, name: str, image: Image, boxes_px: Array, class_ids: list[int]) -> None:
-    boxes = np.clip(boxes_px / (image.shape[1::-1] * 2), 0, 1)
+def _unfinished_among(paths: list[Path], folder: Path, images: Path) -> set[Path]:
+    """A name may lack its suffix, or start with images/."""
+    if not (file := folder / UNFINISHED_FILE).is_file():
+        return set()
+    inner = {path: path.relative_to(images) for path in paths}
+    by_name = {
+        form.as_posix().casefold(): path for path, name in inner.items() for form in (name, name.with_suffix(""))
+    }
+    names = {line: line.replace("\\", "/").casefold().removeprefix("images/") for line in read_lines(file) if line}
+    if strays := [line for line, name in names.items() if name not in by_name]:
+        _log.warning("%s: lists %d frames that are not in images/, such as %s", file, len(strays), strays[0])
+    return {by_name[name] for name in names.values() if name in by_name}
+
+
+def write_boxes(path: Path, boxes: Array, class_ids: Sequence[int]) -> None:
     rows = np.c_[class_ids, (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]
-    for part in ("images", "labels"):
-        (folder / part).mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        np.savetxt(draft, rows[rows[:, 3:].min(axis=1) > 1e-4], "%d %.5f %.5f %.5f %.5f")
+
+
+def write_marked_frame(folder: Path, name: str, image: Image, boxes_px: Array, class_ids: list[int]) -> None:
+    (folder / "images").mkdir(parents=True, exist_ok=True)
     (folder / "images" / f"{name}.png").write_bytes(encode_image(image, ".png"))
-    np.savetxt(folder / "labels" / f"{name}.txt", rows[rows[:, 3:].min(axis=1) > 1e-4], "%d %.5f %.5f %.5f %.5f")
+    write_boxes(folder / "labels" / f"{name}.txt", np.clip(boxes_px / (image.shape[1::-1] * 2), 0, 1), class_ids)
 
 
-def _read_lines(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     try:
         return [line.strip() for line in read_bytes(path).decode("utf-8-sig").splitlines()]
     except UnicodeDecodeError:
@@ -79,7 +111,7 @@ def read_classes(folder: Path, labels: Path) -> list[str]:
     )
     if path is None:
         raise EdgeElmError(f"{folder}: has no classes.txt, which names the classes, one on each line")
-    classes = _read_lines(path)
+    classes = read_lines(path)
     while classes and not classes[-1]:
         classes.pop()
     if not classes:
@@ -92,9 +124,9 @@ def read_classes(folder: Path, labels: Path) -> list[str]:
     return classes
 
 
-def _read_boxes(path: Path, classes: int) -> tuple[Array, Array]:
+def read_boxes(path: Path, classes: int) -> tuple[Array, Array]:
     boxes, class_ids = [], []
-    for number, line in enumerate(_read_lines(path), 1):
+    for number, line in enumerate(read_lines(path), 1):
         if not line:
             continue
         where = f"{path}, line {number}"

@@ -1,5 +1,6 @@
 """Marked frames made ready to learn from: outlined, scaled and split into folds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -11,7 +12,7 @@ from edgeelm.folds import block_folds
 from edgeelm.streaming import Spool, in_parallel
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.images import read_image, resize
+from edgeelm_runtime.images import resize
 from edgeelm_runtime.models import scaled_size
 from edgeelm_runtime.progress import progress
 
@@ -20,6 +21,8 @@ _THICKNESS_PX = 16  # of the thinnest class, as the graph sees it: two cells
 _LONG_SIDE_LIMITS_PX = (48, 2048)
 _OUTLINING_BOX_PX = 64
 _SAME_FRAME_LEVELS = 12
+
+Outliner = Callable[[MarkedFrame], tuple[Outlines, tuple[int, int]]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,10 @@ class Lessons:
     folds: Array | None
     """Each frame's fold; None if too few differ to hold any out."""
 
+    @property
+    def show_belt(self) -> bool:
+        return any(frame.marks.finished for frame in self.frames)
+
     def short_length_px(self, class_id: int) -> float:
         """The length of the class's shorter whole items, as the graph sees them; 0 if none is marked."""
         reaches = [frame.outlines.reaches[frame.whole & (frame.marks.class_ids == class_id)] for frame in self.frames]
@@ -49,14 +56,27 @@ class Lessons:
         return float(np.percentile(lengths, 10)) if len(lengths) else 0.0
 
 
-def prepare_lessons(data: MarkedFrames, images: Spool) -> Lessons:
-    outlined = list(progress(in_parallel(_outline, data.frames), "Reading marks", len(data.frames)))
+def outline(marks: MarkedFrame) -> tuple[Outlines, tuple[int, int]]:
+    """Outlines as shares of the frame's long side, and the frame's size."""
+    image = marks.read()
+    height, width = image.shape[:2]
+    if not len(marks.boxes):
+        return Outlines(np.empty((0, 6))), (width, height)
+    boxes = marks.boxes_in(image)
+    scale = min(1, _OUTLINING_BOX_PX / np.median((boxes[:, 2:] - boxes[:, :2]).min(axis=1)))
+    image = resize(image, round(width * scale), round(height * scale))
+    outlines = fit_outlines(image, marks.boxes_in(image))
+    return outlines.moved(np.eye(2) / max(image.shape[:2]), np.zeros(2)), (width, height)
+
+
+def prepare_lessons(data: MarkedFrames, images: Spool, outliner: Outliner = outline) -> Lessons:
+    outlined = list(progress(in_parallel(outliner, data.frames), "Reading marks", len(data.frames)))
     long_side_px = _choose_long_side(data, [outlines for outlines, _ in outlined])
 
     def scale(index: int) -> tuple[Lesson, Image]:
         marks, (outlines, (width, height)) = data.frames[index], outlined[index]
         size = scaled_size(width, height, long_side_px / max(width, height))
-        images[index] = image = resize(read_image(marks.path), *size)
+        images[index] = image = resize(marks.read(), *size)
         stretch = np.diag(np.divide(size, (width, height))) * max(width, height)
         lesson = Lesson(marks, (width, height), size, outlines.moved(stretch, np.zeros(2)), _whole(marks))
         return lesson, resize(image, 32, 32)
@@ -72,19 +92,6 @@ def prepare_lessons(data: MarkedFrames, images: Spool) -> Lessons:
 
 def _whole(marks: MarkedFrame) -> Array:
     return np.abs(marks.boxes - 0.5).max(axis=1) < 0.498
-
-
-def _outline(marks: MarkedFrame) -> tuple[Outlines, tuple[int, int]]:
-    """Outlines as shares of the frame's long side, and the frame's size."""
-    image = read_image(marks.path)
-    height, width = image.shape[:2]
-    if not len(marks.boxes):
-        return Outlines(np.empty((0, 6))), (width, height)
-    boxes = marks.boxes_in(image)
-    scale = min(1, _OUTLINING_BOX_PX / np.median((boxes[:, 2:] - boxes[:, :2]).min(axis=1)))
-    image = resize(image, round(width * scale), round(height * scale))
-    outlines = fit_outlines(image, marks.boxes_in(image))
-    return outlines.moved(np.eye(2) / max(image.shape[:2]), np.zeros(2)), (width, height)
 
 
 def _choose_long_side(data: MarkedFrames, outlines: list[Outlines]) -> float:
@@ -104,7 +111,7 @@ def _choose_long_side(data: MarkedFrames, outlines: list[Outlines]) -> float:
 
 
 def _folds(groups: Array, frames: list[Lesson]) -> Array | None:
-    marked = np.array([len(frame.outlines) > 0 for frame in frames])
+    marked = np.array([len(frame.outlines) > 0 and frame.marks.finished for frame in frames])
     marked_groups = np.unique(groups[marked])
     if len(marked_groups) < MIN_FRAMES_TO_MEASURE:
         return None

@@ -36,16 +36,18 @@ class Tile(NamedTuple):
     depth_px: Array
     class_ids: Array
     """-1 where the cell holds no core."""
+    unmarked: Array
+    """Whether the cell may hold an item that is yet to be marked."""
 
 
 class TileMaker:
     """Tile number `n` is the same whenever, and on whichever thread, it is made."""
 
-    def __init__(self, lessons: Lessons, seed: int) -> None:
+    def __init__(self, lessons: Lessons, seed: int, count_limits: tuple[int, int] = _COUNT_LIMITS) -> None:
         self._lessons, self._seed = lessons, seed
         frames = lessons.frames
         area = sum(np.prod(frame.size) for frame in frames) / TILE_PX**2
-        self.count = max(len(frames), int(np.clip(8 * area, *_COUNT_LIMITS)))
+        self.count = max(len(frames), int(np.clip(8 * area, *count_limits)))
         self._frame_of = np.arange(self.count) * len(frames) // self.count
         # With too few frames, held-out tiles still serve to choose the ridge and the precision.
         self.folds = np.arange(self.count) % FOLDS if lessons.folds is None else lessons.folds[self._frame_of]
@@ -82,7 +84,10 @@ class TileMaker:
 
         source = (_POINTS - shift) @ np.linalg.inv(matrix).T
         in_frame = ((source > -POINT_SPACING_PX) & (source < np.array(frame.size) + POINT_SPACING_PX)).all(axis=1)
-        return Tile(_refilm(image, random), *_answers(outlines, class_ids, in_frame))
+        is_belt = np.full(len(_POINTS), frame.marks.finished)
+        if len(boxes := frame.marks.not_items * (frame.size * 2)):
+            is_belt |= ((source[:, None] >= boxes[:, :2]) & (source[:, None] <= boxes[:, 2:])).all(axis=2).any(axis=1)
+        return Tile(_refilm(image, random), *_answers(outlines, class_ids, in_frame, is_belt))
 
     def _paste(
         self, image: Image, present: Outlines, index: int, row: int, random: np.random.Generator
@@ -184,11 +189,12 @@ def _refilm(image: Image, random: np.random.Generator) -> Image:
     return cv2.addWeighted(relight(image, random, darker=0.5, brighter=0.3), 1, noise, 1, -2)
 
 
-def _answers(outlines: Outlines, class_ids: list[int], in_frame: Array) -> tuple[Array, Array, Array, Array]:
+def _answers(outlines: Outlines, class_ids: list[int], in_frame: Array, is_belt: Array) -> tuple[Array, ...]:
     cells = _CELLS**2
     if not len(outlines):
         nothing = np.zeros((cells, 4), np.float32)
-        return nothing, in_frame.reshape(cells, 4).mean(axis=1, dtype=np.float32), nothing, np.full(cells, -1)
+        cell_weights = in_frame.reshape(cells, 4).mean(axis=1, dtype=np.float32)
+        return nothing, cell_weights, nothing, np.full(cells, -1), np.logical_not(is_belt.reshape(cells, 4).any(axis=1))
     distance, radius = outlines.measure(_POINTS)
     relative = distance / radius
     points, owner = np.arange(len(_POINTS)), relative.argmin(axis=1)
@@ -199,4 +205,5 @@ def _answers(outlines: Outlines, class_ids: list[int], in_frame: Array) -> tuple
     depth = np.maximum((radius - distance)[points, owner], 0).reshape(cells, 4)
     cell_owner = owner.reshape(cells, 4)[np.arange(cells), core.argmax(axis=1)]
     cell_classes = np.where(core.max(axis=1) > 0.3, np.array(class_ids)[cell_owner], -1)
-    return core, weights.reshape(cells, 4).mean(axis=1, dtype=np.float32), depth, cell_classes
+    unmarked = ~(is_belt | (nearest < _CORE_NONE)).reshape(cells, 4).any(axis=1)
+    return core, weights.reshape(cells, 4).mean(axis=1, dtype=np.float32), depth, cell_classes, unmarked

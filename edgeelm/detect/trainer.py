@@ -1,5 +1,7 @@
 """Fits a detector."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from edgeelm.options import TrainingOptions
 from edgeelm.quality import DetectorQuality, match_boxes
 from edgeelm.streaming import Spool, evenly, in_parallel
 from edgeelm_export.model_file import FeatureGraph, export
+from edgeelm_runtime.arrays import Image
 from edgeelm_runtime.cores import CELL_PX, DEPTH_COLUMNS, find_items
 from edgeelm_runtime.geometry import Region
 from edgeelm_runtime.images import resize
@@ -38,12 +41,13 @@ def fit(data: MarkedFrames, options: TrainingOptions) -> Fitted:
         make_tile = TileMaker(lessons, options.seed)
         sample = [make_tile(number) for number in evenly(make_tile.count, _SAMPLE_TILES)]
         sample_images = [tile.image for tile in sample]
-        module = _network(torch.from_numpy(np.stack(sample_images)), options)
+        backbone = Backbone(options.backbone, options.weights, max_stride=CELL_PX)
+        module = network(backbone, torch.from_numpy(np.stack(sample_images)), options)
         graph = FeatureGraph.of(module, sample_images[0], any_size=True)
         graphs = precision.candidates(graph, sample_images[::3], options)
 
         sample_hidden = torch.cat([graph(image) for image in sample_images]).flatten(0, 2)
-        regressions = CellRegressions(sample, sample_hidden, len(data.classes), len(graphs))
+        regressions = CellRegressions(sample, sample_hidden, len(data.classes), len(graphs), lessons.show_belt)
 
         def look(number: int) -> tuple[Tile, list[Tensor]]:
             tile = make_tile(number)
@@ -56,18 +60,9 @@ def fit(data: MarkedFrames, options: TrainingOptions) -> Fitted:
         solutions = regressions.solve()
         chosen, reason = precision.choose(solutions)
         graph, solution = graphs[chosen], solutions[chosen]
-        made = origin(data.folder, [frame.source_size for frame in lessons.frames], graph.precision, options)
-        metadata = DetectorMetadata(
-            classes=data.classes,
-            origin=made,
-            long_side_px=lessons.long_side_px,
-            core_threshold=_CORE_THRESHOLD,
-            score_threshold=_SCORE_THRESHOLD,
-            fragment_px=[
-                round(_FRAGMENT_SHARE * lessons.short_length_px(each), 1) for each in range(len(data.classes))
-            ],
-        )
-        _true_up_boxes(metadata, lessons, graph, solution)
+        metadata = describe(data, lessons, graph.precision, options)
+        made = metadata.origin
+        true_up_boxes(metadata, lessons, graph, solution)
         quality = _cross_validate(metadata, lessons, graph, solution)
         size = scaled_size(made.width, made.height, lessons.long_side_px / max(made.width, made.height))
         examples = [resize(images[index], *size) for index in evenly(len(lessons.frames), 3)]
@@ -77,12 +72,28 @@ def fit(data: MarkedFrames, options: TrainingOptions) -> Fitted:
     marked = {class_id for frame in data.frames for class_id in frame.class_ids.tolist()}
     if unmarked := [name for class_id, name in enumerate(data.classes) if class_id not in marked]:
         notes.append(f"Never marked, so never found: {', '.join(unmarked)}.")
+    if unfinished := sum(not frame.finished for frame in data.frames):
+        guessed = "" if lessons.show_belt else " With none finished, the belt's look is guessed; finish one."
+        notes.append(
+            f"{unfinished} of {len(data.frames)} frames are unfinished, so only their marks are trusted.{guessed}"
+        )
     return Fitted(export(graph, solution.readout, ["maps"], metadata, examples), metadata, quality, reason, notes)
 
 
-def _network(sample_images: Tensor, options: TrainingOptions) -> torch.nn.Module:
+def describe(data: MarkedFrames, lessons: Lessons, precision: str, options: TrainingOptions) -> DetectorMetadata:
+    return DetectorMetadata(
+        classes=data.classes,
+        origin=origin(data.folder, [frame.source_size for frame in lessons.frames], precision, options),
+        long_side_px=lessons.long_side_px,
+        core_threshold=_CORE_THRESHOLD,
+        score_threshold=_SCORE_THRESHOLD,
+        fragment_px=[round(_FRAGMENT_SHARE * lessons.short_length_px(each), 1) for each in range(len(data.classes))],
+    )
+
+
+def network(backbone: Backbone, sample_images: Tensor, options: TrainingOptions) -> torch.nn.Module:
     """Pixels to hidden units. The hidden layer runs at every cell, so int8 must cover it."""
-    features = CellFeatures(Backbone(options.backbone, options.weights, max_stride=CELL_PX), sample_images)
+    features = CellFeatures(backbone, sample_images)
     rows = torch.cat([features(batch) for batch in sample_images.split(16)]).flatten(0, 2)
     hidden = HiddenLayer(
         rows.mean(dim=0), standardising_gain(rows, damping=0.01), rows, options.hidden or _HIDDEN_UNITS, options.seed
@@ -90,7 +101,9 @@ def _network(sample_images: Tensor, options: TrainingOptions) -> torch.nn.Module
     return torch.nn.Sequential(features, hidden)
 
 
-def _true_up_boxes(metadata: DetectorMetadata, lessons: Lessons, graph: FeatureGraph, solution: Solution) -> None:
+def true_up_boxes(
+    metadata: DetectorMetadata, lessons: Lessons, graph: Callable[[Image], Tensor], solution: Solution
+) -> None:
     """A box encloses many noisy discs, so it comes out too large. Take the typical excess off the depths."""
     excess_px = []
     marked = [index for index, frame in enumerate(lessons.frames) if frame.whole.any()]
@@ -112,7 +125,7 @@ def _cross_validate(
         return None
     quality = DetectorQuality(metadata.classes)
     for index, (frame, fold) in enumerate(zip(lessons.frames, lessons.folds, strict=True)):
-        if fold in solution.fold_readouts:
+        if fold in solution.fold_readouts and frame.marks.finished:
             found = find_items(solution.fold_readouts[fold](graph(lessons.images[index])[0]).numpy(), metadata)
             found = place_items(found, frame.size, Region(0, 0, *frame.source_size))
             quality.add(frame.marks.path, frame.marks.boxes * (frame.source_size * 2), frame.marks.class_ids, found)

@@ -1,6 +1,6 @@
 """The default segmenter: an ELM says what lies in each cell, and a guided filter sharpens the edges."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from edgeelm.augment import relight
 from edgeelm.backbone import Backbone
 from edgeelm.cache import Cache, digest
 from edgeelm.data.masks import UNLABELLED, MaskedFrames
-from edgeelm.elm import HiddenLayer, Readout, standardising_gain
+from edgeelm.elm import HiddenLayer, Readout, Solution, standardising_gain
 from edgeelm.fitted import Fitted
 from edgeelm.options import TrainingOptions
 from edgeelm.segment.lessons import Lessons, Rows, Sizing
@@ -20,7 +20,7 @@ from edgeelm.streaming import Spool, evenly
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.progress import progress
 
-_SIZING = Sizing(most_px=110_000, step_px=32, least_px=40_000)
+SIZING = Sizing(most_px=110_000, step_px=32, least_px=40_000)
 _CELL_PX, _POINT_PX = 8, 2
 _UNITS = 96
 _DEEP_CHANNELS = 48
@@ -126,40 +126,55 @@ def _varied(image: Image, mask: Array, random: np.random.Generator) -> tuple[Ima
     return relight(image, random, darker=0.3, brighter=0.3), mask
 
 
+@dataclass(frozen=True)
+class Learnt:
+    stages_of: KeptStages
+    features: CellFeatures
+    hidden: HiddenLayer
+    solution: Solution
+
+    @torch.no_grad()
+    def scores(self, image: Image, without_fold: int | None = None) -> Tensor:
+        readout = self.solution.readout if without_fold is None else self.solution.fold_readouts[without_fold]
+        scores = readout(self.hidden(self.features(self.stages_of(image))))
+        return to_points(scores, torch.from_numpy(image[None]))[0]
+
+
+@torch.no_grad()
+def learn(
+    lessons: Lessons, stages_of: KeptStages, options: TrainingOptions, most_views: int = _VIEWS, most_rows: int = _ROWS
+) -> Learnt:
+    copies = int(np.clip(most_views // lessons.count, 1, _MAX_COPIES))
+    views = [(index, copy) for index in range(lessons.count) for copy in range(copies)]
+
+    def view(index: int, copy: int) -> tuple[Image, Array]:
+        image, mask = lessons[index]
+        # By its content, so that a frame's copies stay the same when marks or other frames change.
+        random = np.random.default_rng([options.seed, int(digest(image.tobytes()), 16), copy])
+        return _varied(image, mask, random) if copy else (image, mask)
+
+    features = CellFeatures([stages_of(view(*views[place])[0]) for place in evenly(len(views), _SAMPLE_VIEWS)])
+    random, parts = torch.Generator().manual_seed(options.seed), []
+    for index, copy in progress(views, "Fitting"):
+        image, mask = view(index, copy)
+        shares = lessons.shares(mask, _CELL_PX)
+        parts.append(lessons.draw(index, features(stages_of(image))[0], shares, 1 + most_rows // len(views), random))
+    rows = Rows.join(parts)
+    gain = standardising_gain(rows.features, damping=0.05)
+    gain[0] *= _HEIGHT_EMPHASIS
+    hidden = HiddenLayer(rows.features.mean(dim=0), gain, rows.features, options.hidden or _UNITS, options.seed)
+    return Learnt(stages_of, features, hidden, rows.solve(hidden, sharpen=True))
+
+
 @torch.no_grad()
 def fit(data: MaskedFrames, options: TrainingOptions) -> Fitted:
     with Spool() as spool:
-        lessons = Lessons(data, _SIZING, spool)
-        copies = int(np.clip(_VIEWS // lessons.count, 1, _MAX_COPIES))
-        views = [(index, copy) for index in range(lessons.count) for copy in range(copies)]
-
-        def view(index: int, copy: int) -> tuple[Image, Array]:
-            image, mask = lessons[index]
-            # By its content, so that a frame's copies stay the same when marks or other frames change.
-            random = np.random.default_rng([options.seed, int(digest(image.tobytes()), 16), copy])
-            return _varied(image, mask, random) if copy else (image, mask)
-
-        stages = Stages(Backbone(options.backbone, options.weights))
-        stages_of = KeptStages(stages, Cache(options.cache))
-        features = CellFeatures([stages_of(view(*views[place])[0]) for place in evenly(len(views), _SAMPLE_VIEWS)])
-        random, parts = torch.Generator().manual_seed(options.seed), []
-        for index, copy in progress(views, "Fitting"):
-            image, mask = view(index, copy)
-            shares = lessons.shares(mask, _CELL_PX)
-            parts.append(lessons.draw(index, features(stages_of(image))[0], shares, 1 + _ROWS // len(views), random))
-        rows = Rows.join(parts)
-        gain = standardising_gain(rows.features, damping=0.05)
-        gain[0] *= _HEIGHT_EMPHASIS
-        hidden = HiddenLayer(rows.features.mean(dim=0), gain, rows.features, options.hidden or _UNITS, options.seed)
-        solution = rows.solve(hidden, sharpen=True)
-
-        def held_out_scores(image: Image, fold: int) -> Tensor:
-            scores = solution.fold_readouts[fold](hidden(features(stages_of(image))))
-            return to_points(scores, torch.from_numpy(image[None]))[0]
-
+        lessons, stages = Lessons(data, SIZING, spool), Stages(Backbone(options.backbone, options.weights))
+        learnt = learn(lessons, KeptStages(stages, Cache(options.cache)), options)
+        solution = learnt.solution
         # The scores sum to one, so beta has one direction fewer than there are classes.
         beta = solution.readout.beta
         directions = torch.linalg.svd(beta, full_matrices=False).U[:, : lessons.classes - 1]
         solution = replace(solution, readout=Readout(directions.T @ beta, solution.readout.bias))
-        front = _Front(torch.nn.Sequential(stages, features, hidden), directions)
-        return lessons.finish(options, front, torch.nn.Identity(), solution, held_out_scores)
+        front = _Front(torch.nn.Sequential(stages, learnt.features, learnt.hidden), directions)
+        return lessons.finish(options, front, torch.nn.Identity(), solution, learnt.scores)

@@ -1,0 +1,1 @@
+"""`edgeelm teach`: the page, and the working folder that it fills."""

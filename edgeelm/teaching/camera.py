@@ -1,0 +1,62 @@
+"""Shows a camera live, and films it into the working folder."""
+
+import threading
+import time
+from pathlib import Path
+
+import cv2
+
+from edgeelm.teaching.clips import FolderClip
+from edgeelm.teaching.jobs import Job
+from edgeelm_runtime.arrays import Image
+from edgeelm_runtime.cameras.footage import watch
+from edgeelm_runtime.cameras.live import LiveSource
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.files import replacing
+from edgeelm_runtime.line.settings import Camera
+
+_FIRST_FRAME_S = 20
+_JPEG_QUALITY = 95
+
+
+class Filming:
+    def __init__(self, address: str, folder: Path) -> None:
+        self.clip = FolderClip(folder)
+        self._source = LiveSource(Camera(address), persist=False)
+        self._lock = threading.Lock()
+        if not (first := self._source.next(_FIRST_FRAME_S)):
+            raise EdgeElmError(f"{self._source.name}: sent no frame")
+        self._latest = first.image
+        if not self.clip.files:
+            self._keep(first.image)
+        elif self.clip.read(0).shape != first.image.shape:
+            raise EdgeElmError(f"{folder}: holds frames of another size than the camera's; choose another folder")
+
+    def now(self) -> Image:
+        if self._lock.acquire(blocking=False):  # or else it is being filmed, which keeps the picture fresh
+            try:
+                self._latest = frame.image if (frame := self._source.next(0.3)) else self._latest
+            finally:
+                self._lock.release()
+        if trouble := self._source.trouble:
+            raise EdgeElmError(trouble[1])
+        return self._latest
+
+    def film(self, seconds: float, job: Job) -> None:
+        with self._lock:
+            started_s = time.monotonic()
+            for frame in watch(self._source, seconds):
+                self._latest = frame.image
+                self._keep(frame.image)
+                job.report("Filming", (time.monotonic() - started_s) / seconds)
+        self.now()
+
+    def _keep(self, image: Image) -> None:
+        last = self.clip.files[-1].stem if self.clip.files else ""
+        path = self.clip.path / f"{max(len(self.clip), int(last) if last.isdecimal() else 0) + 1:06}.jpg"
+        with replacing(path) as draft:
+            draft.write_bytes(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes())
+        self.clip.add(path)
+
+    def close(self) -> None:
+        self._source.close()

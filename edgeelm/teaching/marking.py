@@ -1,0 +1,113 @@
+"""What boxes and strokes share: a data folder that `train` reads, changed a mark at a time."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+from msgspec import Meta
+
+from edgeelm.data.marks import read_classes
+from edgeelm_runtime.arrays import Image
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.files import inside, replacing
+from edgeelm_runtime.images import encode_image, list_images
+from edgeelm_runtime.limits import MAX_ITEMS_IN_FRAME
+from edgeelm_runtime.models import UNKNOWN
+
+Mark = TypeVar("Mark")
+Share = Annotated[float, Meta(ge=0, le=1)]
+ClassNumber = Annotated[int, Meta(ge=0)]
+_MOST_CLASSES, _LONGEST_NAME = 254, 60
+
+
+def checked_name(name: str) -> str:
+    name = name.strip()
+    if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+        raise EdgeElmError(f"a class's name is one line of 1 to {_LONGEST_NAME} characters")
+    if name.casefold() == UNKNOWN:
+        raise EdgeElmError(f"{UNKNOWN!r} is the answer for what was never taught; choose another name")
+    return name
+
+
+class Marking(ABC, Generic[Mark]):
+    """Every change is on disk before it is answered, and the files are whole at each step of it."""
+
+    kind: type[Mark]
+
+    def __init__(self, folder: Path, is_in_clip: Callable[[str], bool]) -> None:
+        self.folder, self._is_in_clip = folder, is_in_clip
+        self.revision = 0
+        self.lock = threading.RLock()
+        self.classes = read_classes(folder, folder) if (folder / "classes.txt").exists() else []
+        found = list_images(folder / "images") if (folder / "images").is_dir() else []
+        self.pictures = {
+            path.stem: inside(folder, path) for path in sorted(found, key=lambda path: path.stat().st_mtime)
+        }
+        self.marks: dict[str, list[Mark]] = {}
+        """By frame, the latest to be changed last."""
+        self.finished: set[str] = set()
+        self._load()
+
+    @abstractmethod
+    def _load(self) -> None: ...
+
+    @abstractmethod
+    def _save(self, name: str, marks: list[Mark], finished: bool) -> None: ...
+
+    @abstractmethod
+    def _same(self, mark: Mark, other: Mark) -> bool: ...
+
+    def name_classes(self, names: list[str]) -> None:
+        """A class keeps its place, since that is its number in the files."""
+        names = [checked_name(name) for name in names]
+        if len({name.casefold() for name in names}) < len(names):
+            raise EdgeElmError("another class has that name")
+        if len(names) > _MOST_CLASSES:
+            raise EdgeElmError(f"there may be up to {_MOST_CLASSES} classes")
+        with self.lock:
+            if not names or any(self.counts()[len(names) :]):
+                raise EdgeElmError("a class that has marks, or the only one, can be renamed but not removed")
+            write_lines(self.folder / "classes.txt", names)
+            self.classes = names
+            self.revision += 1
+
+    def counts(self) -> list[int]:
+        with self.lock:
+            numbers = [_class_of(mark) for marks in self.marks.values() for mark in marks]
+            return [numbers.count(number) for number in range(len(self.classes))]
+
+    def change(
+        self, name: str, picture: Callable[[], Image], add: list[Mark], remove: list[Mark], finished: bool | None
+    ) -> None:
+        """Safe to repeat, and to mix with another browser's changes."""
+        with self.lock:
+            if any((_class_of(mark) or 0) >= len(self.classes) for mark in add):
+                raise EdgeElmError("name a class first")
+            marks = [mark for mark in self.marks.get(name, []) if not any(self._same(mark, each) for each in remove)]
+            if len(marks) + len(add) > MAX_ITEMS_IN_FRAME:
+                raise EdgeElmError(f"a frame may have up to {MAX_ITEMS_IN_FRAME} marks")
+            marks += [mark for mark in add if not any(self._same(mark, each) for each in marks)]
+            finished = name in self.finished if finished is None else finished
+            if name not in self.pictures:
+                with replacing(path := self.folder / "images" / f"{name}.png") as draft:
+                    draft.write_bytes(encode_image(picture(), ".png"))
+                self.pictures[name] = path
+            self._save(name, marks, finished)
+            self.marks.pop(name, None)
+            self.finished = self.finished | {name} if finished else self.finished - {name}
+            if marks or finished:
+                self.marks[name] = marks
+            elif self._is_in_clip(name):  # or else the picture could never be had again
+                self.pictures.pop(name).unlink()
+            self.revision += 1
+
+
+def _class_of(mark: Any) -> int | None:
+    return mark.class_id
+
+
+def write_lines(path: Path, lines: list[str]) -> None:
+    with replacing(path) as draft:
+        draft.write_text("".join(f"{line}\n" for line in lines), "utf-8")

@@ -1,0 +1,79 @@
+"""Plays the clip through the very inspection that `run` uses."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from edgeelm.teaching.clips import Clip
+from edgeelm.teaching.jobs import Job
+from edgeelm_runtime.decisions import Decision
+from edgeelm_runtime.inspection import Inspector
+from edgeelm_runtime.line.settings import Direction, LineSettings
+from edgeelm_runtime.recipes import load_recipe
+from edgeelm_runtime.service.supervisor import split_tally
+from edgeelm_runtime.sorter import Item, Sorter
+from edgeelm_runtime.web.view import Glimpse, View, remember
+
+_BARS = 60
+_VIEW_EVERY_S = 0.15
+
+
+class Preview:
+    def __init__(self, frames: int) -> None:
+        self.view: View | None = None
+        self.is_whole = False
+        self._frames, self._done = frames, 0
+        self._tally: Counter[tuple[str, str, bool]] = Counter()
+        self._bars = [0] * _BARS
+        self._shares: dict[str, float] = {}
+        self._travel = np.zeros(2)
+
+    @property
+    def direction(self) -> Direction | None:
+        x, y = self._travel.tolist()
+        if not (x or y):
+            return None
+        return ("right" if x > 0 else "left") if abs(x) >= abs(y) else ("down" if y > 0 else "up")
+
+    def play(self, clip: Clip, settings: LineSettings, on_item: Callable[[Item], None], job: Job) -> None:
+        inspector, view_due_s = Inspector(settings, load_recipe(settings)), 0.0
+        decisions: dict[int, Decision] = {}
+        with closing(clip.play()) as frames:
+            for frame in frames:
+                job.report("Counting", frame.number / self._frames)
+                for verdict in inspector.inspect(frame)[0]:
+                    remember(decisions, verdict)
+                    on_item(verdict.item)
+                    self._tally[verdict.item.label, verdict.decision.gate, verdict.decision.rejected] += 1
+                    self._bars[min(_BARS - 1, verdict.item.frame * _BARS // self._frames)] += 1
+                    if isinstance(inspector.sorter, Sorter):
+                        self._travel += inspector.sorter.tracker.belt_velocity
+                self._shares = {name: self._shares.get(name, 0) + area.share for name, area in inspector.areas.items()}
+                self._done += 1
+                if time.monotonic() >= view_due_s:
+                    self.view, view_due_s = (
+                        Glimpse(frame, inspector, decisions).develop(),
+                        time.monotonic() + _VIEW_EVERY_S,
+                    )
+        self.is_whole = True
+
+    def state(self) -> dict[str, object]:
+        counts, gates, rejects = split_tally(self._tally.copy())
+        shares = {name: total / max(1, self._done) for name, total in self._shares.items()}
+        facts = {
+            "items": sum(counts.values()),
+            "counts": counts,
+            "gates": gates,
+            "rejects": rejects,
+            "line": self.view and self.view.line,
+            "shares": shares,
+        }
+        return facts | {
+            "frames": self._done,
+            "is_whole": self.is_whole,
+            "bars": self._bars,
+            "direction": self.direction,
+        }

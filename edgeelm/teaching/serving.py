@@ -1,0 +1,76 @@
+"""Starts the teaching page, and keeps it up until Ctrl-C."""
+
+import os
+import secrets
+import socket
+import sys
+import webbrowser
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.parse import quote
+
+from edgeelm.options import DEFAULT_BACKBONE, TrainingOptions
+from edgeelm.training import require_training_extra
+from edgeelm_runtime.cameras.addresses import is_live
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.files import PathLike
+from edgeelm_runtime.line.secrets import page_token
+from edgeelm_runtime.line.settings import LOOPBACK, Page
+from edgeelm_runtime.reporting.database import FILE_NAME
+from edgeelm_runtime.service.claim import require_extras
+from edgeelm_runtime.web.addresses import is_loopback, page_url
+
+
+def teach(
+    source: PathLike | int,
+    folder: PathLike | None = None,
+    *,
+    pictures: PathLike | None = None,
+    port: int = 8750,
+    host: str = LOOPBACK,
+    token: str | None = None,
+    backbone: str = DEFAULT_BACKBONE,
+    weights: PathLike | None = None,
+    say: Callable[[str], None] = print,
+) -> None:
+    """Serve the page for a video, a folder of frames, a camera or a line's records. Returns on Ctrl-C."""
+    require_training_extra()
+    require_extras(["page"])
+    from edgeelm.teaching.routes import teaching_app
+    from edgeelm.teaching.workshop import Workshop
+    from edgeelm_runtime.web.serving import bind, serve
+
+    path = Path(str(source))
+    is_camera = is_live(str(source)) and not (path.is_dir() and not isinstance(source, int))
+    footage = str(source) if is_camera else str(path.absolute())
+    only_pictures = not is_camera and _are_records(path)
+    folder = Path(folder or f"{'camera' if is_camera else path.resolve().stem}-taught")
+    token = page_token(Page(token=token)) if token else None if is_loopback(host) else secrets.token_urlsafe(16)
+    album = _album(path) if only_pictures else _album(Path(pictures)) if pictures else None
+    with ExitStack() as stack:
+        listener = stack.enter_context(bind(host, port))
+        shop = Workshop(
+            None if only_pictures else footage,
+            album,
+            folder,
+            TrainingOptions(backbone=backbone, weights=weights),
+            stack,
+        )
+        name = socket.gethostname() if host in ("0.0.0.0", "::") else host
+        url = page_url(name, listener.getsockname()[1]) + (f"?token={quote(token)}" if token else "")
+        say(f"Open {url}\nYour work is saved in {folder} as you go. Ctrl-C stops the page.")
+        if sys.stdout.isatty() and not token and (sys.platform != "linux" or os.environ.get("DISPLAY")):
+            webbrowser.open(url)
+        serve(teaching_app(shop, token), listener)
+
+
+def _are_records(path: Path) -> bool:
+    return any((each / FILE_NAME).is_file() for each in (path, *[path.resolve().parent] * (path.name == "pictures")))
+
+
+def _album(path: Path) -> Path:
+    album = path / "pictures" if (path / FILE_NAME).is_file() else path
+    if not album.is_dir():
+        raise EdgeElmError(f"{path}: holds no pictures")
+    return album

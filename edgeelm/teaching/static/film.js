@@ -1,0 +1,84 @@
+// Moving through the clip, and watching a camera or a count as it runs.
+import { $, api, el, loadImage, percent, render, sleep } from "/shared/dom.js";
+import { verdicts } from "/shared/draw.js";
+import { open } from "./marks.js";
+import { redraw, stage } from "./stage.js";
+import { app, changed, send, watch } from "./store.js";
+
+let wanted = 0, shown = null, isLive = false, watching = false;
+
+export function goTo(number) {
+  isLive = false;
+  wanted = Math.min(Math.max(number, 0), app.state.frames - 1);
+  return open({ number: wanted });
+}
+
+function clock(number) {
+  const seconds = Math.floor(number / app.state.fps);
+  return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
+}
+
+function tick(number, className) {
+  const mark = el("i", { className });
+  mark.style.left = percent(number / Math.max(1, app.state.frames - 1), 2);
+  return mark;
+}
+
+const showsCamera = () => isLive || app.state.jobs.clip.doing === "Filming";
+const showsCount = () => app.step === "line" && app.state.jobs.clip.doing === "Counting";
+
+async function keepWatching() {
+  watching = true;
+  try {
+    while (showsCamera() || showsCount()) {
+      const view = showsCount() && (await api("view"));
+      const image = view === null ? null : await loadImage(view ? `data:image/jpeg;base64,${view.jpeg}` : `/api/live?${Date.now()}`);
+      if (image) stage.film = { image, width: (view || image).width, height: (view || image).height, draw: (pen, px) => view && verdicts(pen, px, view) };
+      redraw();
+      await sleep(100);
+    }
+  } finally {
+    watching = isLive = false;
+    stage.film = null;
+    redraw();
+  }
+}
+
+watch(() => {
+  const { state, frame } = app;
+  $("scrub").max = $("frame-number").max = state.frames - 1;
+  $("live").hidden = $("record").hidden = !state.is_camera;
+  $("live").ariaPressed = isLive;
+  if (frame && frame !== shown && frame.number !== null) {
+    wanted = $("frame-number").value = frame.number;
+    if (!$("scrub").matches(":active")) $("scrub").value = frame.number;
+  }
+  shown = frame;
+  $("time").textContent = state.fps ? `${clock(wanted)} of ${clock(state.frames)}` : `of ${state.frames}`;
+  render($("ticks"), [state.marked, state.doubts, state.frames], ([marked, doubts]) => [
+    doubts.map((number) => tick(number, "doubt")),
+    marked.filter(({ number }) => number !== null).map(({ number, finished }) => tick(number, finished ? "finished" : "")),
+  ]);
+  if (!watching && (showsCamera() || showsCount())) keepWatching();
+});
+
+export function showLive(live = true) {
+  isLive = live;
+  changed();
+}
+
+$("scrub").oninput = $("frame-number").onchange = (event) => goTo(Math.round(event.target.valueAsNumber) || 0);
+$("back").onclick = () => goTo(wanted - 1);
+$("forward").onclick = () => goTo(wanted + 1);
+$("live").onclick = () => showLive(!isLive);
+$("record").onclick = () => ((isLive = false), send("film", { seconds: 20 }));
+
+function nextDoubt() {
+  const { doubts } = app.state;
+  if (doubts.length) goTo(doubts[(doubts.indexOf(app.frame.number) + 1) % doubts.length]);
+}
+export const filmKeys = {
+  arrowleft: (event) => goTo(wanted - (event.shiftKey ? 30 : 1)),
+  arrowright: (event) => goTo(wanted + (event.shiftKey ? 30 : 1)),
+  u: nextDoubt,
+};

@@ -1,0 +1,115 @@
+// The Mark step's controls.
+import { $, el, plural, render, sentence } from "/shared/dom.js";
+import { canRedo, canUndo, change, forgetHistory, open, redo, undo } from "./marks.js";
+import { app, changed, colourOf, paintsAreas, replan, send, watch } from "./store.js";
+import { hand, reclass, selected } from "./tools.js";
+
+function choose(classId) {
+  if (classId >= app.state.classes.length) return;
+  Object.assign(hand, { classId, removes: false });
+  reclass(classId);
+  changed();
+}
+
+function useRemover(removes) {
+  hand.removes = removes;
+  changed();
+}
+
+function finish() {
+  const { suggestions, finished, isFresh } = app.frame;
+  if (paintsAreas() || !isFresh || !app.state.classes.length) return;
+  change({ add: suggestions, finished: !finished || suggestions.length > 0 });
+}
+
+function rename(classId) {
+  const name = prompt("A new name for this class", app.state.classes[classId]);
+  if (name) return send("classes", app.state.classes.with(classId, name));
+}
+
+export function choice(key, colour, name, count, pressed, onclick) {
+  const badge = el("kbd", {}, key);
+  badge.style.background = colour;
+  const parts = [key && badge, el("span", { className: "name" }, name), el("span", { className: "soft" }, count)];
+  return el("button", { className: "choice", ariaPressed: String(pressed), title: name, onclick }, parts);
+}
+
+export const quiet = (sign, label, onclick) => el("button", { className: "quiet", ariaLabel: label, title: label, onclick }, sign);
+
+function classRows([classes, counts, chosen]) {
+  return classes.map((name, classId) => el("li", {},
+    choice(String(classId + 1), colourOf(classId), name, counts[classId], classId === chosen, () => choose(classId)),
+    classId && classId === classes.length - 1 && !counts[classId] ? quiet("✕", `Remove ${name}`, () => send("classes", classes.slice(0, -1))) : "",
+    quiet("✎", `Rename ${name}`, () => rename(classId)),
+  ));
+}
+
+function finding({ marks, suggestions, isFresh, agreed, mask, problem }) {
+  const items = marks.filter((mark) => mark.class_id !== null).length;
+  if (!isFresh && (app.state.marked.length || marks.length)) return app.state.jobs.start.doing ? "Loading…" : "Fitting…";
+  if (problem) return sentence(problem);
+  if (paintsAreas()) return mask ? "The tint shows what it now finds. Paint where it is wrong." : "Paint a few strokes of at least two classes, the background too.";
+  if (agreed === undefined) return "Nothing is marked yet.";
+  const more = suggestions.length ? plural(suggestions.length, "suggestion") : "no suggestions";
+  return sentence(items ? `It finds ${agreed} of your ${plural(items, "mark")}, and has ${more}` : more);
+}
+
+function hint() {
+  if (!app.state.classes.length) return "Scrub to a busy frame, and name a class.";
+  if (paintsAreas()) return hand.removes ? "Drag to erase strokes." : "Paint on both sides of the edges that matter.";
+  if (hand.removes) return "Click a mark or a wrong suggestion, or drag over bare belt.";
+  if (selected()) return "Drag it or its corners, choose its class, or press Delete.";
+  return app.state.sizes[hand.classId] ? "Click a dashed box to accept it, or an item to mark it." : "Drag a box around an item.";
+}
+
+watch(() => {
+  const { state, frame } = app, areas = paintsAreas();
+  if (app.step !== "mark") return;
+  hand.classId = Math.max(0, Math.min(hand.classId, state.classes.length - 1));
+  for (const [id, pressed] of Object.entries({ "task-items": !areas, "task-areas": areas, "tool-add": !hand.removes, "tool-remove": hand.removes })) $(id).ariaPressed = pressed;
+  [$("tool-add").textContent, $("tool-remove").textContent] = areas ? ["Paint", "Erase"] : ["Mark", "Remove"];
+  [$("undo").disabled, $("redo").disabled, $("brush").hidden, $("finish").hidden, $("finish-note").hidden] = [!canUndo(), !canRedo(), !areas, areas, areas];
+  $("hint").textContent = hint();
+  render($("classes"), [state.classes, state.counts, hand.classId], classRows);
+  [$("doubt-section").hidden, $("marked-section").hidden] = [!state.doubts.length, !state.marked.length];
+  render($("doubts"), state.doubts, (numbers) => numbers.map((number) => el("button", { onclick: () => open({ number }) }, String(number))));
+  render($("marked"), state.marked, (frames) => frames.map(({ name, number, marks, finished }) =>
+    el("button", { className: finished ? "finished" : "", title: plural(marks, "mark"), onclick: () => open({ name }) }, `${finished ? "✓ " : ""}${number ?? name}`)));
+  if (!frame) return;
+  const count = frame.suggestions.length, reopens = frame.finished && !count;
+  Object.assign($("finding"), { textContent: finding(frame), ariaBusy: !frame.isFresh });
+  Object.assign($("finish"), {
+    textContent: count ? `Accept ${count} and finish` : reopens ? "Reopen the frame" : frame.marks.length ? "Finish the frame" : "Finish as empty belt",
+    className: reopens ? "" : "primary",
+    disabled: !frame.isFresh || !state.classes.length,
+  });
+  $("finish-note").textContent = frame.finished ? "Finished: all that is unmarked here is learnt as belt." : "Until you finish it, unmarked items here are not learnt as belt.";
+});
+
+for (const task of ["items", "areas"]) {
+  $(`task-${task}`).onclick = async () => {
+    await replan({ task });
+    forgetHistory();
+    await open({ number: app.frame?.number ?? 0 });
+  };
+}
+$("new-class").onsubmit = async (event) => {
+  event.preventDefault();
+  await send("classes", [...app.state.classes, event.target.label.value]);
+  event.target.reset();
+  event.target.label.blur();
+  choose(app.state.classes.length - 1);
+};
+$("tool-add").onclick = () => useRemover(false);
+$("tool-remove").onclick = () => useRemover(true);
+[$("undo").onclick, $("redo").onclick, $("finish").onclick] = [undo, redo, finish];
+
+const removeSelected = () => selected() && change({ remove: [selected()] });
+export const markingKeys = {
+  undo, redo, digit: (digit) => choose(digit - 1),
+  enter: () => (app.frame.finished && !app.frame.suggestions.length) || finish(),
+  m: () => useRemover(false), x: () => useRemover(!hand.removes),
+  delete: removeSelected, backspace: removeSelected,
+  escape: () => ((hand.selected = null), changed()),
+  "[": () => $("brush").stepDown(4), "]": () => $("brush").stepUp(4),
+};

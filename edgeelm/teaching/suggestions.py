@@ -1,0 +1,74 @@
+"""What the latest fit finds in a frame, and the frames where it is least sure."""
+
+import cv2
+import numpy as np
+
+from edgeelm.streaming import evenly
+from edgeelm.teaching.boxes import Box, Boxes
+from edgeelm.teaching.clips import Clip, open_clip
+from edgeelm.teaching.coach import BOXED_SIDE_PX, PAINTED_SIDE_PX, Coach
+from edgeelm.teaching.jobs import Job
+from edgeelm.teaching.strokes import Strokes
+from edgeelm_runtime.arrays import Array, Image
+from edgeelm_runtime.images import encode_image, shrink
+from edgeelm_runtime.web.view import jpeg
+
+_SAMPLED_FRAMES, _SAMPLE_SIDE_PX, _POINTED_TO = 40, 960, 5
+_SAME_ITEM_REACH = 0.3  # between centres, as a share of the larger box
+
+
+def suggest(coach: Coach, marking: Boxes | Strokes, name: str, image: Image) -> dict[str, object]:
+    if isinstance(marking, Strokes):
+        segmenter = coach.segmenter(marking)
+        return {"mask": encode_image(segmenter.segment(shrink(image, PAINTED_SIDE_PX)), ".png")} if segmenter else {}
+    if not (detector := coach.detector(marking)):
+        return {}
+    found = detector.detect(image := shrink(image, BOXED_SIDE_PX))
+    boxes, marks = found.boxes / (image.shape[1::-1] * 2), marking.marks.get(name, [])
+    same = _are_same(boxes, np.reshape([mark.box for mark in marks], (-1, 4)))
+    new = ~same.any(axis=1) & ((boxes[:, 2:] - boxes[:, :2]).min(axis=1) > 1e-3)
+    rows = zip(boxes[new].round(5).tolist(), found.class_ids[new].tolist(), strict=True)
+    agreed = same & (found.class_ids[:, None] == [-1 if mark.class_id is None else mark.class_id for mark in marks])
+    return {
+        "suggestions": [Box(tuple(box), class_id) for box, class_id in rows],
+        "agreed": int(agreed.any(axis=0).sum()),
+    }
+
+
+def _are_same(found: Array, marked: Array) -> Array:
+    apart = np.abs((found[:, None, :2] + found[:, None, 2:]) - (marked[:, :2] + marked[:, 2:])) / 2
+    sizes = np.maximum(found[:, None, 2:] - found[:, None, :2], marked[:, 2:] - marked[:, :2])
+    return (apart < _SAME_ITEM_REACH * sizes).all(axis=2)
+
+
+class Doubts:
+    """Frames from all through the clip are kept small, and judged again after each refit."""
+
+    def __init__(self, clip: Clip, coach: Coach) -> None:
+        self.frames: list[int] = []
+        """The least sure first."""
+        self._clip, self._coach = clip, coach
+        self._own_clip: Clip | None = None
+        self._samples: dict[int, bytes] = {}
+        self._judged: object = None
+
+    def judge(self, marking: Boxes | Strokes, job: Job) -> None:
+        sketch = self._coach.detector(marking) if isinstance(marking, Boxes) else self._coach.segmenter(marking)
+        if self._judged == (state := (sketch, len(self._clip))):
+            return
+        wanted, doubts = evenly(len(self._clip), _SAMPLED_FRAMES) if sketch else [], {}
+        self._samples = {number: self._samples[number] for number in wanted if number in self._samples}
+        for done, number in enumerate(wanted):
+            job.report("Looking through the clip", done / len(wanted))
+            if sketch and self._clip.name_of(number) not in marking.marks:
+                doubts[number] = sketch.doubt(self._sample(number))
+        self.frames = sorted(filter(doubts.get, doubts), key=lambda number: -doubts[number])[:_POINTED_TO]
+        self._judged = state
+
+    def _sample(self, number: int) -> Image:
+        if number not in self._samples:
+            # A decoder of its own, so that its seeking never holds up the frame in view.
+            if not self._own_clip or len(self._own_clip) != len(self._clip):
+                self._own_clip = open_clip(self._clip.path)
+            self._samples[number] = jpeg(self._own_clip.read(number), _SAMPLE_SIDE_PX, 92)
+        return np.asarray(cv2.imdecode(np.frombuffer(self._samples[number], np.uint8), cv2.IMREAD_COLOR))

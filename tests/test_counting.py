@@ -1,10 +1,11 @@
 """Tracking and counting, on scripted detections."""
 
 import tracemalloc
+from collections import deque
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from edgeelm import Detections, EdgeElmError, Line, Sorter
@@ -20,10 +21,15 @@ class Script:
 
     def __init__(self, size=(40, 40)):
         self.size, self.centres, self.class_scores = np.array(size), None, (1, 0)
+        self.areas = deque(maxlen=1000)
+
+    def is_worth_narrowing(self, image, view):
+        return True
 
     def detect(self, image, region, poses):
         centres = np.reshape(self.centres, (-1, 2)).astype(float)
-        centres = centres[((centres > 0) & (centres < SIDE)).all(axis=1)]
+        centres = centres[region.contains(centres)]
+        self.areas.append(region.width * region.height)
         boxes = np.c_[centres - self.size / 2, centres + self.size / 2]
         return Detections(boxes, np.ones(len(boxes)), np.tile(self.class_scores, (len(boxes), 1)))
 
@@ -89,18 +95,39 @@ def test_an_event_gives_the_frame_and_place_of_the_crossing():
     speeds=st.lists(st.sampled_from([0, 0, -12, 3, 12, 25, 40]), max_size=8),
     heading=st.sampled_from([(1, 0), (-1, 0), (0, 1), (0, -1), (0.96, 0.28)]),
 )
+@example(seed=911, speeds=[12, 0], heading=(1, 0))  # its first item is taken for one in the next lane
 def test_each_item_counts_once_through_stops_reversals_and_dropouts(seed, speeds, heading):
     random = np.random.default_rng(seed)
     slots = random.choice(30 * 5, 40, replace=False)
-    along, across = -450 - slots // 5 * 50, (slots % 5 - 2) * 50
+    pitch = 2.1 * max([24, *speeds])  # identical items that move over half their pitch a frame are ambiguous
+    along, across = -450 - slots // 5 * pitch, (slots % 5 - 2) * 50
     frames, travel, speed = [], 0.0, 10.0
     plan = np.repeat(speeds, 25).tolist()
-    while plan or travel < 2400:
+    while plan or travel < 900 + 30 * pitch:
         speed += np.clip((plan.pop(0) if plan else 15) - speed, -3, 3)
         travel += speed
         centres = SIDE / 2 + np.outer(along + travel, heading) + np.outer(across, (-heading[1], heading[0]))
         frames.append((centres + random.normal(0, 1, centres.shape))[random.random(40) > 0.05])
     assert len(count(frames, line=None)) == 40
+
+
+@given(
+    seed=st.integers(0, 9999), speeds=st.lists(st.sampled_from([0, -8, 3, 10, 25]), max_size=5), axis=st.integers(0, 1)
+)
+def test_a_crowd_is_counted_in_a_band_through_stops_reversals_and_dropped_frames(seed, speeds, axis):
+    random, script = np.random.default_rng(seed), Script((20, 20))
+    slots = random.choice(60 * 20, 250, replace=False)
+    places = np.c_[-50 - slots // 20 * 28, 30 + slots % 20 * 28] + random.uniform(-3, 3, (250, 2))
+    sorter, items, frame, travel, speed = Sorter(script, line=f"{'xy'[axis]}=300"), [], 0, 0.0, 10.0
+    plan = [10] * 60 + np.repeat(speeds, 20).tolist()
+    while plan or travel < 2400:
+        speed += np.clip((plan.pop(0) if plan else 10) - speed, -2, 2)
+        elapsed = 3 if frame > 60 and random.random() < 0.03 else 1
+        frame, travel = frame + elapsed, travel + speed * elapsed
+        script.centres = (places + np.array([travel, 0]))[:, :: 1 - 2 * axis]
+        items += sorter.process(FRAME, frame)
+    assert len(items) == 250
+    assert min(script.areas) < 0.5 * SIDE**2
 
 
 def test_the_default_line_lies_across_the_travel():

@@ -5,8 +5,9 @@ answers at 2x2 points in every cell. An item is a connected patch of core, and i
 disc at each of those points, as wide as the graph puts the distance to the item's outline.
 """
 
+import math
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate
 
 import cv2
 import numpy as np
@@ -20,6 +21,7 @@ POINT_SPACING_PX = 4
 FIRST_POINT_PX = -1.5  # a cell is centred on its first pixel, and its points lie around that
 DEPTH_COLUMNS, CLASS_COLUMNS = slice(4, 8), slice(8, None)  # the first four are the core
 
+_AROUND = np.ones((3, 3), np.uint8)
 _MIN_ITEM_POINTS = 2
 _MIN_CONVEX_FILL = 0.84
 _MAX_SPREAD_PER_DEPTH = 0.75
@@ -37,34 +39,39 @@ def find_items(maps: Array, rules: DetectorMetadata, zoom: tuple[float, float] |
     """
     cell_of, core_index, moments_of = _layout(*maps.shape)
     values = maps.ravel()
-    numbers = cv2.connectedComponents((values[core_index] > rules.core_threshold).view(np.uint8))[1].ravel()
-    points = np.flatnonzero(numbers > 0)
-    if not len(points):
+    heights = values.take(core_index)
+    inside = heights > rules.core_threshold
+    if not len(points := inside.ravel().nonzero()[0]):
         return Detections(np.empty((0, 4)), np.empty(0), np.empty((0, len(rules.classes))), np.empty((0, 3)))
 
     # From here on each array has a row a point, patch after patch.
-    points = points[numbers[points].argsort(kind="stable")]
-    bounds = np.cumsum(np.bincount(numbers[points]))
-    index, moments = core_index.ravel()[points], moments_of[points]
-    core, depth = values[index], np.maximum(values[index + DEPTH_COLUMNS.start], POINT_SPACING_PX / 2)
-    joined = _look_joined(np.add.reduceat(moments, bounds[:-1]), np.maximum.reduceat(depth, bounds[:-1]))
-    if joined.any():
-        patches = [np.arange(start, end) for start, end in pairwise(bounds.tolist())]
-        for patch in np.flatnonzero(joined)[::-1].tolist():
-            patches[patch : patch + 1] = _split(patches[patch], core, depth, moments)
-        order, bounds = np.concatenate(patches), np.cumsum([0, *map(len, patches)])
-        points, moments, core, depth = points[order], moments[order], core[order], depth[order]
+    numbers = cv2.connectedComponents(inside.view(np.uint8))[1].take(points)
+    points, bounds = points[numbers.argsort(kind="stable")], np.bincount(numbers).cumsum()
+    core, moments = heights.take(points), moments_of.take(points, axis=0)
+    depth = np.maximum(values.take(core_index.take(points) + DEPTH_COLUMNS.start), POINT_SPACING_PX / 2)
+    summits = core >= np.maximum(cv2.dilate(heights, _AROUND).take(points), _MIN_PART_PEAK)
+    if len(twin_peaked := (np.add.reduceat(summits, bounds[:-1]) > 1).nonzero()[0]):
+        sums, depths = np.add.reduceat(moments, bounds[:-1]).tolist(), np.maximum.reduceat(depth, bounds[:-1]).tolist()
+        order, cuts = np.arange(len(points)), []
+        for patch in (patch for patch in twin_peaked.tolist() if _looks_joined(sums[patch], depths[patch])):
+            start, end = bounds[patch : patch + 2].tolist()
+            if len(pieces := _split(order[start:end], core, depth, moments, summits)) > 1:
+                order[start:end] = np.concatenate(pieces)
+                cuts += list(accumulate(map(len, pieces[:-1]), initial=start))[1:]
+        if cuts:
+            bounds = np.array(sorted(bounds.tolist() + cuts))
+            points, moments, core, depth = points[order], moments[order], core[order], depth[order]
 
     position, radius = moments[:, 1:3] * POINT_SPACING_PX + FIRST_POINT_PX, depth[:, None]
     reach = np.concatenate([radius - position, radius + position, core[:, None]], axis=1)
     reach = np.maximum.reduceat(reach, bounds[:-1])
     reach[:, :2] *= -1
     cells = maps.reshape(-1, maps.shape[2])
-    votes = np.maximum(np.add.reduceat(cells[cell_of[points], CLASS_COLUMNS], bounds[:-1]), 1e-6)
+    votes = np.maximum(np.add.reduceat(cells[cell_of.take(points), CLASS_COLUMNS], bounds[:-1]), 1e-6)
     poses = _poses(position * zoom, radius * sum(zoom) / 2, bounds) if zoom else None
     found = Detections(reach[:, :4], np.minimum(reach[:, 4], 1), votes / votes.sum(axis=1, keepdims=True), poses)
     real = (found.scores >= rules.score_threshold) & (bounds[1:] - bounds[:-1] >= _MIN_ITEM_POINTS)
-    return _without_fragments(found if real.all() else found[real], rules.fragment_px)
+    return _without_fragments(found if np.count_nonzero(real) == len(real) else found[real], rules.fragment_px)
 
 
 def _poses(position: Array, radius: Array, bounds: Array) -> Array:
@@ -89,31 +96,32 @@ def _layout(rows: int, columns: int, outputs: int) -> tuple[Array, Array, Array]
     return cell.ravel(), cell * outputs + y % 2 * 2 + x % 2, moments.astype(np.float64)
 
 
-def _look_joined(moments: Array, depth_px: Array) -> Array:
+def _looks_joined(moments: list[float], depth_px: float) -> bool:
     """Two items end to end make a patch that is not convex; side by side, one too wide for its depth."""
-    area = moments[..., 0]
-    _, x, y, xx, yy, xy = moments.T / area
-    xx, yy, xy = xx - x * x, yy - y * y, xy - x * y
-    ellipse_area = 4 * np.pi * np.sqrt((xx + 1 / 12) * (yy + 1 / 12) - xy * xy)  # each point stands for a square
-    variance_across = (xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)
-    too_wide = variance_across > (depth_px * (_MAX_SPREAD_PER_DEPTH / POINT_SPACING_PX)) ** 2
-    return too_wide | (area < _MIN_CONVEX_FILL * ellipse_area)
+    area, x, y, xx, yy, xy = moments
+    xx, yy, xy = (xx - x * x / area) / area, (yy - y * y / area) / area, (xy - x * y / area) / area
+    ellipse_area = 4 * math.pi * math.sqrt((xx + 1 / 12) * (yy + 1 / 12) - xy * xy)  # each point stands for a square
+    variance_across = (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy)
+    too_wide = variance_across > (depth_px * _MAX_SPREAD_PER_DEPTH / POINT_SPACING_PX) ** 2
+    return too_wide or area < _MIN_CONVEX_FILL * ellipse_area
 
 
-def _split(patch: Array, core: Array, depth: Array, moments: Array) -> list[Array]:
-    """Raise the level until the patch falls into sizeable parts, if it ever does."""
-    if len(patch) not in _SPLITTABLE_POINTS:
+def _split(patch: Array, core: Array, depth: Array, moments: Array, summits: Array) -> list[Array]:
+    """Raise the level until the patch falls into sizeable parts, if it ever does. Each needs a summit of its own."""
+    own = core[patch]
+    if len(patch) not in _SPLITTABLE_POINTS or len(tops := sorted(own[summits[patch]].tolist())) < 2:
         return [patch]
-    x, y = moments[patch, 1:3].T.astype(np.intp)
-    x, y = x - x.min(), y - y.min()
-    heights = np.zeros((y.max() + 1, x.max() + 1), np.float32)
-    heights[y, x] = core[patch]
-    for level in _SPLIT_LEVELS:
+    places = moments[patch, 1:3].astype(np.int32)
+    left, top, width, height = cv2.boundingRect(places)
+    x, y = places[:, 0] - left, places[:, 1] - top
+    heights = np.zeros((height, width), np.float32)
+    heights[y, x] = own
+    for level in (level for level in _SPLIT_LEVELS if level + _MIN_VALLEY_DEPTH <= tops[-2]):
         count, numbers = cv2.connectedComponents((heights > level).view(np.uint8))
         if count <= 2:
             continue
-        parts = numbers[y, x]
-        peaks = core[patch] >= max(_MIN_PART_PEAK, level + _MIN_VALLEY_DEPTH)
+        parts = numbers[y, x].astype(np.intp)
+        peaks = own >= max(_MIN_PART_PEAK, level + _MIN_VALLEY_DEPTH)
         sizeable = (np.bincount(parts) >= _MIN_PART_POINTS) & (np.bincount(parts, peaks) > 0)
         sizeable[0] = False
         if np.count_nonzero(sizeable) > 1:
@@ -122,15 +130,17 @@ def _split(patch: Array, core: Array, depth: Array, moments: Array) -> list[Arra
             pieces: list[Array] = []
             for part in np.flatnonzero(sizeable):
                 share = patch[owners == part]
-                still_joined = _look_joined(moments[share].sum(axis=0), depth[share].max())
-                pieces += _split(share, core, depth, moments) if still_joined else [share]
+                still_joined = _looks_joined(moments[share].sum(axis=0).tolist(), float(depth[share].max()))
+                pieces += _split(share, core, depth, moments, summits) if still_joined else [share]
             return pieces
     return [patch]
 
 
 def _without_fragments(found: Detections, fragment_px: list[float]) -> Detections:
+    if len(found) < 2:
+        return found
     short = found.sizes.max(axis=1) < np.array(fragment_px)[found.class_ids]
-    if not short.any():
+    if not np.count_nonzero(short):
         return found
     pieces, whole = found.boxes[short, None], found.boxes[~short]
     touching = ((pieces[..., :2] < whole[:, 2:]) & (pieces[..., 2:] > whole[:, :2])).all(axis=2)

@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from edgeelm_runtime.arrays import Array
 from edgeelm_runtime.errors import EdgeElmError
@@ -43,8 +46,12 @@ class Region:
         return image[self.y : self.bottom, self.x : self.right]
 
     def contains(self, points: Array) -> Array:
-        x, y = points[..., 0], points[..., 1]
-        return (x >= self.x) & (x <= self.right) & (y >= self.y) & (y <= self.bottom)
+        within = (points >= self._corners[0]) & (points <= self._corners[1])
+        return within[..., 0] & within[..., 1]
+
+    @cached_property
+    def _corners(self) -> tuple[Array, Array]:
+        return np.array([self.x, self.y], float), np.array([self.right, self.bottom], float)
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,11 @@ class Line:
 
     def distance(self, points: Array) -> Array:
         """Signed: the sign tells the side."""
-        return points[..., 0] * self.normal_x + points[..., 1] * self.normal_y - self.offset
+        return points.dot(self._normal) - self.offset
+
+    @cached_property
+    def _normal(self) -> Array:
+        return np.array([self.normal_x, self.normal_y])
 
     def along(self, points: Array) -> Array:
         return points[..., 1] * self.normal_x - points[..., 0] * self.normal_y

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeelm_runtime.areas import AreaMeter
+from edgeelm_runtime.band import LONGEST_SAFE_STEP
 from edgeelm_runtime.belt_motion import STILL_PX_PER_FRAME, BeltMotion
 from edgeelm_runtime.decisions import Decision
 from edgeelm_runtime.ejection.messages import Look, Shot
@@ -16,9 +17,7 @@ from edgeelm_runtime.segmenter import Area
 from edgeelm_runtime.sorter import FrameLabeller, Item, Sorter
 from edgeelm_runtime.sources import Frame
 
-# As shares of the view's length. With longer steps between frames, an item is seen too seldom to be counted,
-# and then cannot be followed at all.
-LONGEST_SAFE_STEP, _LONGEST_FOLLOWED_STEP = 1 / 5, 1 / 3
+_LONGEST_FOLLOWED_STEP = 1 / 3  # of the view's length
 _SLACK_PER_LENGTH = 0.25
 
 

@@ -6,6 +6,7 @@ from edgeelm_runtime.arrays import Array
 
 CLOSE = 0.25
 _SHIFT_PROPOSERS, _SHIFT_VOTERS = 4, 16
+_HEADING_SLACK, _SIDEWAYS_HANDICAP, _NO_SHIFT_FAVOUR = 0.15, 2.0, 1.6
 
 
 def distances(expected: Array, expected_sizes: Array, centres: Array, sizes: Array) -> Array:
@@ -17,7 +18,9 @@ def distances(expected: Array, expected_sizes: Array, centres: Array, sizes: Arr
 
 def pair_up(costs: Array, limit: float) -> tuple[Array, Array]:
     """Rows and columns of the cheapest pairs first, using each at most once."""
-    rows, columns = np.nonzero(costs < limit)
+    rows, columns = (costs < limit).nonzero()
+    if len(set(rows.tolist())) == len(set(columns.tolist())) == len(rows):  # as a rule, none has a rival
+        return rows, columns
     order = costs[rows, columns].argsort(kind="stable")
     pairs: dict[int, int] = {}
     taken: set[int] = set()
@@ -28,12 +31,22 @@ def pair_up(costs: Array, limit: float) -> tuple[Array, Array]:
     return np.array(list(pairs), np.intp), np.array(list(pairs.values()), np.intp)
 
 
-def common_shift(expected: Array, expected_sizes: Array, centres: Array, sizes: Array, limit_px: float) -> Array:
-    """The one shift that lays the most expected items on found ones. Of equals, the shortest."""
+def common_shift(
+    expected: Array, expected_sizes: Array, centres: Array, sizes: Array, limit_px: float, heading: complex
+) -> Array:
+    """The one shift that lays the most expected items on found ones. Of equals, the shortest.
+
+    A few items can be laid on others by chance, so a shift must do clearly better than none, and better still
+    if it is across the belt's `heading`.
+    """
     voters = np.linspace(0, len(expected) - 1, min(len(expected), _SHIFT_VOTERS)).astype(np.intp)
     proposers = voters[:: max(1, len(voters) // _SHIFT_PROPOSERS)]
     shifts = np.concatenate([np.zeros((1, 2)), (centres - expected[proposers, None]).reshape(-1, 2)])
     lengths = np.hypot(*shifts.T)
-    shifts = shifts[lengths.argsort(kind="stable")[: np.count_nonzero(lengths <= limit_px)]]
+    order = lengths.argsort(kind="stable")[: np.count_nonzero(lengths <= limit_px)]
+    shifts, lengths = shifts[order], lengths[order]
     gaps = distances(expected[voters] + shifts[:, None], expected_sizes[voters], centres, sizes)
-    return shifts[(gaps.min(axis=2, initial=np.inf) < CLOSE).sum(axis=1).argmax()]
+    sideways = np.abs(shifts @ (-heading.imag, heading.real)) > CLOSE * expected_sizes.min() + _HEADING_SLACK * lengths
+    support = (gaps.min(axis=2, initial=np.inf) < CLOSE).sum(axis=1) - _SIDEWAYS_HANDICAP * sideways
+    support[0] *= _NO_SHIFT_FAVOUR
+    return shifts[support.argmax()]

@@ -1,6 +1,7 @@
 """A detector and a classifier, ready for frames as OpenCV gives them; and loading a model of any kind."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from edgeelm_runtime.segmenter import Segmenter
 
 UNKNOWN = "unknown"
 _MAX_STRETCH = 1.15
+_LARGE_VIEW_PX = 60_000  # as the graph sees it
 
 
 def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
@@ -27,10 +29,15 @@ def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
 
 def place_items(found: Detections, seen_size: tuple[int, int], view: Region) -> Detections:
     """Move boxes from the graph's pixels to the source's."""
-    origin = np.array([view.x, view.y] * 2)
-    limit = np.array(seen_size * 2)
-    boxes = np.minimum(np.maximum(found.boxes, 0), limit) * (np.array([view.width, view.height] * 2) / limit)
-    return Detections(boxes + origin, found.scores, found.class_scores, found.poses)
+    limit, zoom, origin = _placing(seen_size, view)
+    boxes = np.minimum(np.maximum(found.boxes, 0), limit) * zoom + origin
+    return Detections(boxes, found.scores, found.class_scores, found.poses)
+
+
+@lru_cache(maxsize=4)
+def _placing(seen_size: tuple[int, int], view: Region) -> tuple[Array, Array, Array]:
+    limit = np.array(seen_size * 2, float)
+    return limit, np.array([view.width, view.height] * 2) / limit, np.array([view.x, view.y] * 2, float)
 
 
 class Detector:
@@ -40,6 +47,11 @@ class Detector:
         self.provider, self.checksum = graph.provider, graph.properties[CHECKSUM_KEY]
         self._graph = graph
         self._fixed_size = graph.fixed_size
+
+    def is_worth_narrowing(self, image: Image, view: Region) -> bool:
+        """Whether to look at less of the view would save much."""
+        scale = self.metadata.long_side_px / max(image.shape[:2])
+        return not self._fixed_size and view.width * view.height * scale**2 > _LARGE_VIEW_PX
 
     def detect(self, image: Image, region: Region | None = None, *, poses: bool = False) -> Detections:
         check_frame(image)

@@ -1,21 +1,25 @@
 """One frame in, counted items out: detect, track, look closely, count."""
 
+from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from edgeelm_runtime import calipers
-from edgeelm_runtime.arrays import Image
+from edgeelm_runtime.arrays import Array, Image
+from edgeelm_runtime.band import Band
 from edgeelm_runtime.counting import Counter, Passage
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.geometry import Line, Region
 from edgeelm_runtime.images import check_frame, close_up
+from edgeelm_runtime.limits import MAX_ITEMS_IN_FRAME
 from edgeelm_runtime.models import Classifier, Detector, Prediction
 from edgeelm_runtime.tracking import Tracker, Tracks
 
 # Close-ups are taken as an item comes within these shares of its first distance from the line.
 # One more is taken at the line.
 _VIEW_MARKS = (0.7, 0.35)
+_SURE = 0.95  # after so sure a first look, the one at the line is enough
 # The early ones wait for a quieter frame past this many in all, so that a crowd does not hold up the gates.
 _VIEWS_PER_FRAME = 4
 
@@ -77,8 +81,9 @@ class Sorter:
         """Give the frame's number if frames may have been dropped since the last call."""
         if frame is not None and frame <= self._frame:
             raise EdgeElmError(f"frame {frame} cannot follow frame {self._frame}")
-        self._frame = self._frame + 1 if frame is None else frame
-        detections = self._detector.detect(image, self.region, poses=self._measure)
+        elapsed = 1 if frame is None else frame - self._frame
+        self._frame += elapsed
+        check_frame(image)
         if not self._shape:
             self._start(self.region or Region(0, 0, image.shape[1], image.shape[0]))
             self._shape = image.shape
@@ -87,21 +92,33 @@ class Sorter:
                 f"frame {self._frame} is {image.shape[1]}x{image.shape[0]}, "
                 f"but those before it were {self._shape[1]}x{self._shape[0]}"
             )
-        ended = self.tracker.update(detections, self._frame)
+        self.tracker.view = self._where_to_look(image, elapsed)
+        ended = self.tracker.update(self._detector.detect(image, self.tracker.view, poses=self._measure), self._frame)
         tracks = self.tracker.tracks
         passages = self._counter.update(tracks, ended, self._frame)
-        for track_id in ended.id.astype(int).tolist():
+        self._travel += self.tracker.belt_velocity * elapsed
+        for row, track_id in enumerate(map(int, ended.id.tolist())):
             self._views.pop(track_id, None)
-            self._counted.pop(track_id, None)
+            if (item := self._counted.pop(track_id, None)) and self.tracker.view is not self._view:
+                self._ridden_on.append((ended.position[row] - self._travel, item))
         if self._classifier:
             self._look_closely(self._classifier, image, tracks, _VIEWS_PER_FRAME - len(passages))
         return [self._judge(image, tracks, passage) for passage in passages]
+
+    def _where_to_look(self, image: Image, elapsed: int) -> Region:
+        tracker = self.tracker
+        if not (self._counter.line_is_settled and self._detector.is_worth_narrowing(image, self._view)):
+            return self._view
+        view = self._band.next(self._counter.line, tracker.tracks, tracker.belt_velocity.tolist(), elapsed)
+        if view is self._view:
+            self._ridden_on.clear()
+        return view
 
     def lose_track(self) -> None:
         """Forget the items in view, after a gap in the frames too long to follow them through."""
         if self._shape:
             self._given_line = self.line
-            self._start(self.tracker.view)
+            self._start(self._view)
 
     def use(self, detector: Detector, classifier: Classifier | None) -> None:
         """Change models between two frames, without losing the items in view."""
@@ -113,7 +130,10 @@ class Sorter:
 
     def _start(self, view: Region) -> None:
         self.tracker = Tracker(view, len(self._detector.classes))
-        self._counter = Counter(view, self._given_line)
+        self._view, self._band, self._counter = view, Band(view), Counter(view, self._given_line)
+        self._travel = np.zeros(2)
+        # Counted items that have left the band, each with its place on the belt. They are only shown.
+        self._ridden_on: deque[tuple[Array, Item]] = deque(maxlen=MAX_ITEMS_IN_FRAME // 4)
         self._views.clear()
         self._counted.clear()
 
@@ -123,7 +143,12 @@ class Sorter:
         tracks = self.tracker.tracks
         shown = tracks.confirmed() & (tracks.misses == 0)
         rows = zip(tracks.id[shown].astype(int).tolist(), tracks.boxes()[shown].tolist(), strict=True)
-        return [Sighting(tuple(box), self._counted.get(track_id)) for track_id, box in rows]
+        beyond, view = [], self._view
+        for place, item in self._ridden_on:
+            (x, y), half_x, half_y = (place + self._travel).tolist(), item.width / 2, item.height / 2
+            if view.x < x < view.right and view.y < y < view.bottom:
+                beyond.append(Sighting((x - half_x, y - half_y, x + half_x, y + half_y), item))
+        return beyond + [Sighting(tuple(box), self._counted.get(track_id)) for track_id, box in rows]
 
     def _look_closely(self, classifier: Classifier, image: Image, tracks: Tracks, spare_views: int) -> None:
         line, view = self._counter.line, self.tracker.view
@@ -132,7 +157,8 @@ class Sorter:
         ready = (due > 0) & tracks.wholly_in(view) & tracks.confirmed() & (tracks.misses == 0) & (tracks.counted == 0)
         boxes = tracks.boxes()
         views = {row: self._views.setdefault(int(tracks.id[row]), []) for row in np.flatnonzero(ready).tolist()}
-        waiting = sorted((len(taken), left[row], row) for row, taken in views.items() if len(taken) < due[row])
+        unsettled = ((row, taken) for row, taken in views.items() if not (taken and taken[0].score >= _SURE))
+        waiting = sorted((len(taken), left[row], row) for row, taken in unsettled if len(taken) < due[row])
         for _, _, row in waiting[: max(0, spare_views)]:
             views[row].append(classifier.classify(close_up(image, boxes[row])))
 

@@ -36,11 +36,16 @@ def bench_model(loaded: Model, image: Image | None = None, seconds: float = 1.0)
     assert loaded.metadata.probe, "loading checks for it"
     origin = loaded.metadata.origin
     picture = resize(loaded.metadata.probe.image(), origin.width, origin.height) if image is None else image
-    answer(picture)
+    return Latency(*time_calls(lambda: answer(picture), seconds), picture.shape[1], picture.shape[0])
+
+
+def time_calls(call: Callable[[], object], seconds: float) -> tuple[float, float]:
+    """The median and the 95th percentile, in milliseconds."""
+    call()
     times_ms: list[float] = []
     deadline = time.perf_counter() + seconds
     while (started := time.perf_counter()) < deadline or len(times_ms) < _MIN_RUNS:
-        answer(picture)
+        call()
         times_ms.append(1000 * (time.perf_counter() - started))
     median, p95 = np.percentile(times_ms, [50, 95]).tolist()
-    return Latency(median, p95, picture.shape[1], picture.shape[0])
+    return median, p95

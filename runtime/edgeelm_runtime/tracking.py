@@ -12,9 +12,18 @@ _MATCH_LIMIT = 0.7
 _NEWCOMER_HANDICAP = 0.5
 _UNCONFIRMED_MAX_MISSES = 2
 _MAX_MISSES = 90
+_FEW_WITNESSES, _LEAST_SQUARED_TRAVEL = 2, 25
 _MAX_UNSEEN_TRAVEL = 3  # in item sizes
 _MAX_SUDDEN_GROWTH = 1.35
 _BELT_GAIN, _OWN_GAIN, _SIZE_GAIN = 0.5, 0.2, 0.3
+_SIGHTINGS, _MISSES, _PREVIOUS_FRAME = 1, 2, 4
+_POSITION, _PREVIOUS, _VELOCITY, _SIZE, _VOTES = (
+    slice(6, 8),
+    slice(8, 10),
+    slice(12, 14),
+    slice(14, 16),
+    slice(21, None),
+)
 
 
 class Tracks:
@@ -23,22 +32,22 @@ class Tracks:
     def __init__(self, table: Array) -> None:
         self.table = table
         self.id = table[:, 0]
-        self.sightings = table[:, 1]
-        self.misses = table[:, 2]
+        self.sightings = table[:, _SIGHTINGS]
+        self.misses = table[:, _MISSES]
         """Frames since the last sighting."""
         self.age = table[:, 3]
-        self.previous_frame = table[:, 4]
+        self.previous_frame = table[:, _PREVIOUS_FRAME]
         self.counted = table[:, 5]
         """1 once the counter has dealt with it."""
-        self.position = table[:, 6:8]
-        self.previous = table[:, 8:10]
+        self.position = table[:, _POSITION]
+        self.previous = table[:, _PREVIOUS]
         """Where it was last seen before this frame."""
         self.origin = table[:, 10:12]
-        self.velocity = table[:, 12:14]
-        self.size = table[:, 14:16]
+        self.velocity = table[:, _VELOCITY]
+        self.size = table[:, _SIZE]
         self.pose = table[:, 16:19]
         self.pose_centre = table[:, 19:21]
-        self.votes = table[:, 21:]
+        self.votes = table[:, _VOTES]
 
     @classmethod
     def blank(cls, count: int, classes: int) -> "Tracks":
@@ -54,7 +63,8 @@ class Tracks:
         return self.sightings >= CONFIRMING_SIGHTINGS
 
     def have_moved(self) -> Array:
-        return (np.abs(self.position - self.origin) > self.size / 2).any(axis=1)
+        far = np.abs(self.position - self.origin) > self.size / 2
+        return far[:, 0] | far[:, 1]
 
     def wholly_in(self, view: Region) -> Array:
         margin = self.size * 0.6
@@ -67,13 +77,16 @@ class Tracker:
         self.tracks = Tracks.blank(0, classes)
         self.belt_velocity = np.zeros(2)
         """Pixels a frame, as last shown by the items."""
-        self._classes = classes
+        self._classes, self._none = classes, Tracks.blank(0, classes)
         self._frame = self._frame_before = -1
-        self._next_id = 0
+        self._next_id, self._squared_travel = 0, 0j
 
     def update(self, detections: Detections, frame: int) -> Tracks:
         """Take in one frame's detections. Returns the tracks that ended."""
         tracks, elapsed = self.tracks, frame - self._frame
+        if not (len(tracks) or len(detections)):
+            self._frame_before, self._frame = self._frame, frame
+            return self._none
         centres, sizes = detections.centres, detections.sizes
         recent = tracks.misses == 0
         np.copyto(tracks.previous, tracks.position, where=recent[:, None])
@@ -83,7 +96,7 @@ class Tracker:
         tracks.misses += 1
         tracks.age += 1
 
-        unclaimed = np.ones(len(detections), bool)
+        found = np.empty(0, np.intp)
         votes = detections.class_scores * detections.scores[:, None]
         if len(tracks) and len(detections):
             gaps = self._gaps_after_belt_moved(centres, sizes, recent, elapsed)
@@ -93,11 +106,10 @@ class Tracker:
             if len(rows):
                 if detections.poses is not None:
                     self._note_poses(rows, centres[found], sizes[found], detections.poses[found])
-                self._correct(rows, centres[found], sizes[found], elapsed)
-                tracks.votes[rows] += votes[found]
-                unclaimed[found] = False
+                self._correct(rows, centres[found], sizes[found], votes[found])
         ended = self._end_lost_tracks()
-        if unclaimed.any():
+        if len(found) < len(detections):
+            unclaimed = np.bincount(found, minlength=len(detections)) == 0
             self._start(centres[unclaimed], sizes[unclaimed], votes[unclaimed])
         return ended
 
@@ -121,25 +133,42 @@ class Tracker:
         tracks = self.tracks
         gaps = distances(tracks.position, tracks.size, centres, sizes)
         close = gaps.min(axis=1) < CLOSE
-        if (close | ~recent).all():
+        if not np.count_nonzero(recent > close):
             return gaps
         limit_px = max(self.view.width, self.view.height) / 3
         visible = recent & self.view.contains(tracks.position)
         known, new = visible & (tracks.sightings > 1), visible & (tracks.sightings == 1)
-        if np.count_nonzero(close & known) < 0.6 * np.count_nonzero(known):  # a jolt, or frames were skipped
-            if np.count_nonzero(known) == 1:  # one witness could be explained by any other detection
-                limit_px = min(limit_px, 2.5 * elapsed * np.hypot(*tracks.velocity[known][0]))
-            shift = common_shift(tracks.position[known], tracks.size[known], centres, sizes, limit_px)
+        # A jolt, or frames were skipped.
+        if all(np.count_nonzero(close & each) < 0.6 * np.count_nonzero(each) for each in (known, visible)):
+            free = np.ones(len(centres), bool)
+            if (
+                np.count_nonzero(known) <= _FEW_WITNESSES
+            ):  # they may just be hidden, and other items explain them by chance
+                limit_px = min(limit_px, 2.5 * elapsed * np.hypot(*tracks.velocity[known].T).max())
+                free = gaps[~known & close].min(axis=0, initial=np.inf) >= CLOSE
+            shift = common_shift(
+                tracks.position[known], tracks.size[known], centres[free], sizes[free], limit_px, self._heading()
+            )
             tracks.position += shift
             tracks.velocity += _BELT_GAIN * shift / elapsed
         elif (new & ~close).any() and not (known & close & tracks.have_moved()).any():  # the speed is not known
             free = gaps[known].min(axis=0, initial=np.inf) >= CLOSE
-            shift = common_shift(tracks.position[new], tracks.size[new], centres[free], sizes[free], limit_px)
+            shift = common_shift(
+                tracks.position[new], tracks.size[new], centres[free], sizes[free], limit_px, self._heading()
+            )
             tracks.position[new] += shift
             tracks.velocity[new] += shift / elapsed
         else:
             return gaps
         return distances(tracks.position, tracks.size, centres, sizes)
+
+    def _heading(self) -> complex:
+        """Of length 1, either way along the belt; 0 until that is known."""
+        tracks = self.tracks
+        squared = self._squared_travel or sum(
+            complex(*each) ** 2 for each in tracks.velocity[tracks.sightings > 1].tolist()
+        )
+        return (squared / abs(squared)) ** 0.5 if abs(squared) > _LEAST_SQUARED_TRAVEL else 0j
 
     def _note_poses(self, rows: Array, centres: Array, sizes: Array, poses: Array) -> None:
         """A box that suddenly grows has taken in a neighbour, so its item is where it was expected instead."""
@@ -148,34 +177,39 @@ class Tracker:
         tracks.pose_centre[rows] = np.where(swollen[:, None], tracks.position[rows], centres)
         tracks.pose[rows[~swollen]] = poses[~swollen]
 
-    def _correct(self, rows: Array, centres: Array, sizes: Array, elapsed: int) -> None:
-        tracks = self.tracks
-        surprise = centres - tracks.position[rows]
-        tracks.position[rows] = centres
-        tracks.size[rows] += _SIZE_GAIN * (sizes - tracks.size[rows])
-        surprise /= (self._frame - tracks.previous_frame[rows])[:, None]
-        shared = _median(surprise)
-        tracks.velocity[rows] += _BELT_GAIN * shared + _OWN_GAIN * (surprise - shared)
-        tracks.sightings[rows] += 1
-        tracks.misses[rows] = 0
+    def _correct(self, rows: Array, centres: Array, sizes: Array, votes: Array) -> None:
+        tracks, part = self.tracks, self.tracks.table.take(rows, axis=0)  # one gather and one scatter, not a dozen
+        position, size, velocity = part[:, _POSITION], part[:, _SIZE], part[:, _VELOCITY]
+        surprise = (centres - position) / (self._frame - part[:, _PREVIOUS_FRAME, None])
+        position[:] = centres
+        size += _SIZE_GAIN * (sizes - size)
+        velocity += _OWN_GAIN * surprise + (_BELT_GAIN - _OWN_GAIN) * _median(surprise)
+        part[:, _SIGHTINGS] += 1
+        part[:, _MISSES] = 0
+        part[:, _VOTES] += votes
+        tracks.table[rows] = part
         seen = tracks.misses == 0
-        witnesses = seen & tracks.confirmed() & tracks.have_moved()
-        if witnesses.any():
-            self.belt_velocity = _median(tracks.velocity[witnesses])
-            tracks.velocity[~seen] = self.belt_velocity  # what is hidden rides with the belt
+        if len(witnessed := tracks.velocity[seen & tracks.confirmed() & tracks.have_moved()]):
+            self.belt_velocity = _median(witnessed)
+            # Squaring doubles the angle, so that forward and back agree.
+            self._squared_travel = 0.99 * self._squared_travel + complex(*self.belt_velocity.tolist()) ** 2
+            if len(rows) < len(tracks):
+                tracks.velocity[~seen] = self.belt_velocity  # what is hidden rides with the belt
 
     def _end_lost_tracks(self) -> Tracks:
         tracks = self.tracks
-        lost = tracks.misses > 0
-        if lost.any():
-            lost &= (
-                (tracks.misses > np.where(tracks.confirmed(), _MAX_MISSES, _UNCONFIRMED_MAX_MISSES))
-                | (np.abs(tracks.position - tracks.previous) > _MAX_UNSEEN_TRAVEL * tracks.size).any(axis=1)
-                & (tracks.misses > _UNCONFIRMED_MAX_MISSES)
-                | ~self.view.contains(tracks.position)
-            )
-            self.tracks = Tracks(tracks.table[~lost])
+        lost = [row for row in tracks.misses.nonzero()[0].tolist() if self._is_lost(tracks.table[row].tolist())]
+        if not lost:
+            return self._none
+        self.tracks = Tracks(np.delete(tracks.table, lost, axis=0))
         return Tracks(tracks.table[lost])
+
+    def _is_lost(self, track: list[float]) -> bool:
+        """In plain Python, which is the quicker for the few that are unseen."""
+        (x, y), (last_x, last_y), (width, height), view = track[_POSITION], track[_PREVIOUS], track[_SIZE], self.view
+        strayed = abs(x - last_x) > _MAX_UNSEEN_TRAVEL * width or abs(y - last_y) > _MAX_UNSEEN_TRAVEL * height
+        patience = _MAX_MISSES if track[_SIGHTINGS] >= CONFIRMING_SIGHTINGS and not strayed else _UNCONFIRMED_MAX_MISSES
+        return track[_MISSES] > patience or not (view.x <= x <= view.right and view.y <= y <= view.bottom)
 
     def _start(self, centres: Array, sizes: Array, votes: Array) -> None:
         new = Tracks.blank(len(centres), self._classes)
@@ -192,5 +226,5 @@ class Tracker:
 
 def _median(vectors: Array) -> Array:
     # np.median takes ten times as long on so few rows.
-    ordered = np.sort(vectors, axis=0)
+    (ordered := vectors.copy()).sort(axis=0)
     return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2

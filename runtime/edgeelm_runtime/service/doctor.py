@@ -8,11 +8,12 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Literal, NamedTuple
 
+from edgeelm_runtime.band import LONGEST_SAFE_STEP
 from edgeelm_runtime.cameras.addresses import is_live, kind_of
 from edgeelm_runtime.cameras.footage import watch
 from edgeelm_runtime.cameras.live import LiveSource
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.inspection import LONGEST_SAFE_STEP, Inspector
+from edgeelm_runtime.inspection import Inspector
 from edgeelm_runtime.line.settings import LineSettings
 from edgeelm_runtime.recipes import LoadedRecipe, load_recipe
 from edgeelm_runtime.service.claim import records_folder, require_extras

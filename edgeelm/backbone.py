@@ -21,7 +21,7 @@ class Backbone(torch.nn.Module):
 
     def __init__(self, name: str, weights: PathLike | None = None, max_stride: int = 32) -> None:
         super().__init__()
-        self.network = _create(name, weights).eval().requires_grad_(False)
+        self.network = pretrained(name, weights, features_only=True)
         info = self.network.feature_info
         self._stages = [index for index, stride in enumerate(info.reduction()) if 4 <= stride <= max_stride]
         if not self._stages or info.reduction()[self._stages[-1]] != max_stride:
@@ -46,7 +46,7 @@ class Backbone(torch.nn.Module):
         return [maps[index] for index in self._stages]
 
 
-def _create(name: str, weights: PathLike | None) -> Any:
+def pretrained(name: str, weights: PathLike | None, **how: Any) -> Any:
     if not timm.is_model(name):
         raise EdgeElmError(f"backbone {name}: timm has no model of that name")
     if weights and not Path(weights).is_file():
@@ -55,7 +55,8 @@ def _create(name: str, weights: PathLike | None) -> Any:
     try:
         file = weights or _downloaded(name)
         overlay = {"file": str(file)} if file else None
-        return timm.create_model(name, pretrained=True, features_only=True, pretrained_cfg_overlay=overlay)
+        network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **how)
+        return network.eval().requires_grad_(False)
     except Exception as error:  # timm, the hub client and safetensors each raise their own
         if weights:
             raise EdgeElmError(f"{weights}: not weights for {name}: {first_line(error)}") from error

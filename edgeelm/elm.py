@@ -7,12 +7,15 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from edgeelm.products import second_moments, sigmoid_units
+
 FOLDS = 5
 NEVER_HELD_OUT = FOLDS
 """The fold of examples that every fit sees, such as a class's only photo."""
 
 _RIDGES = [1e-5 * 4**step for step in range(12)]
 _FIRST_RIDGE_TRIED = 5
+_WIDE, _LARGE_RIDGE = 1000, 0.02
 _SHARPENING_ROUNDS, _SHARPENING_STEP, _SHARPNESS = 14, 0.5, 6
 _SIGMOID_SPREAD, _SPREAD_ROWS = 2.0, 2000
 
@@ -74,7 +77,7 @@ class SigmoidLayer(Layer):
         self.register_buffer("offsets", (torch.rand(units, generator=random) * 2 - 1) * 2 * _SIGMOID_SPREAD)
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.sigmoid(self.standardise(features) @ self.weights + self.offsets)
+        return sigmoid_units(self.standardise(features), self.weights, self.offsets)
 
 
 class Readout(torch.nn.Module):
@@ -125,10 +128,12 @@ class RidgeRegression:
     def add(self, hidden: Tensor, targets: Tensor, weights: Tensor, fold: int) -> None:
         if not weights.sum() > 0:
             return
-        rows = torch.cat([hidden, torch.ones(len(hidden), 1), targets], dim=1).mul_(weights.sqrt()[:, None])
+        rows = torch.cat([hidden, torch.ones(len(hidden), 1), targets], dim=1)
+        if (weights != 1).any():
+            rows.mul_(weights.sqrt()[:, None])
         if fold not in self._moments:
             self._moments[fold] = torch.zeros(self._columns, self._columns, dtype=torch.float64)
-        self._moments[fold] += rows.T @ rows
+        self._moments[fold] += second_moments(rows, harmless=_RIDGES[0] * float(weights.sum()))
 
     def add_mixed(self, hidden: Tensor, targets: Tensor, weights: Tensor, folds: Tensor) -> None:
         """Like `add`, with a fold for each row."""
@@ -149,9 +154,14 @@ class RidgeRegression:
         total = sum(self._moments.values(), torch.zeros((), dtype=torch.float64))
         folds = sorted(set(self._moments) - {NEVER_HELD_OUT}) if len(self._moments) > 1 else []
 
+        # Single precision is three times as quick, and a large ridge leaves it digits to spare.
+        exact = self._width < _WIDE or first_ridge < _LARGE_RIDGE
+        rests = {} if exact else {fold: (total - self._moments[fold]).float() for fold in folds}
+
         @cache
         def trial(step: int) -> tuple[float, dict[int, Tensor]]:
-            fits = {fold: self._fit(total - self._moments[fold], _RIDGES[step]) for fold in folds}
+            without = (total - self._moments[fold] if exact else rests[fold] for fold in folds)
+            fits = {fold: self._fit(rest, _RIDGES[step]).double() for fold, rest in zip(folds, without, strict=True)}
             return sum(self._error(self._moments[fold], fits[fold]) for fold in folds), fits
 
         # The error has one valley, so walk downhill rather than try every ridge.

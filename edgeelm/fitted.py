@@ -9,7 +9,11 @@ from numpy.typing import ArrayLike
 
 from edgeelm.options import TrainingOptions
 from edgeelm.quality import Quality
+from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.images import read_image
 from edgeelm_runtime.metadata import Metadata, Origin
+from edgeelm_runtime.models import from_bytes
+from edgeelm_runtime.timing import bench_model
 
 
 @dataclass(frozen=True)
@@ -39,3 +43,12 @@ def origin(folder: Path, sizes: ArrayLike, precision: str, options: TrainingOpti
         height=height,
         method=options.method,
     )
+
+
+def over_budget(fitted: Fitted, image: Path, options: TrainingOptions) -> EdgeElmError | None:
+    if options.budget_ms is None:
+        return None
+    model = from_bytes(fitted.model_file, "the new model", provider="cpu")
+    if (ms := bench_model(model, read_image(image), seconds=0.1).ms) <= options.budget_ms:
+        return None
+    return EdgeElmError(f"no model fits a budget of {options.budget_ms:g} ms here; the last one tried took {ms:.2f} ms")

@@ -5,6 +5,7 @@ from edgeelm_runtime.files import PathLike
 
 Target: TypeAlias = Literal["cpu", "jetson"]
 Precision: TypeAlias = Literal["auto", "float", "int8"]
+Effort: TypeAlias = Literal["fast", "best"]
 DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 
 
@@ -18,3 +19,5 @@ class TrainingOptions:
     method: str = "default"
     hidden: int | None = None
     cache: bool = True
+    effort: Effort = "fast"
+    budget_ms: float | None = None

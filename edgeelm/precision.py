@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import torch
+
 from edgeelm.elm import Solution
 from edgeelm.options import TrainingOptions
 from edgeelm_export.model_file import FeatureGraph
@@ -9,7 +11,7 @@ from edgeelm_runtime.arrays import Image
 
 # Architectures that onnxruntime was measured to run faster in int8. MobileNetV3 is not one.
 _FASTER_IN_INT8 = ("mobilenetv4_conv_small",)
-_REAL_LOSS = 0.05
+_HARMLESS_NOISE, _REAL_LOSS = 0.15, 0.05
 
 
 def candidates(graph: FeatureGraph, calibration: Sequence[Image], options: TrainingOptions) -> list[FeatureGraph]:
@@ -17,7 +19,17 @@ def candidates(graph: FeatureGraph, calibration: Sequence[Image], options: Train
     if options.precision == "int8":
         return [graph.quantised(calibration)]
     helps = options.target == "cpu" and options.backbone.partition(".")[0] in _FASTER_IN_INT8
-    return [graph, graph.quantised(calibration)] if options.precision == "auto" and helps else [graph]
+    if not (options.precision == "auto" and helps):
+        return [graph]
+    whole = graph.quantised(calibration)
+    return [whole] if _noise_share(graph, whole, calibration) < _HARMLESS_NOISE else [graph, whole]
+
+
+def _noise_share(exact: FeatureGraph, whole: FeatureGraph, images: Sequence[Image]) -> float:
+    """How much of a typical feature's variance is int8's rounding."""
+    wanted, got = (torch.cat([graph(image) for image in images]).flatten(0, -2) for graph in (exact, whole))
+    variances = wanted.var(dim=0)
+    return float(((got - wanted).var(dim=0) / (variances + 0.1 * variances.median() + 1e-9)).mean())
 
 
 def choose(solutions: Sequence[Solution]) -> tuple[int, str]:

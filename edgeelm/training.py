@@ -2,7 +2,7 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args
@@ -11,8 +11,9 @@ from edgeelm.cache import Cache
 from edgeelm.data import Dataset, read_data, task_of
 from edgeelm.data.marks import MarkedFrames
 from edgeelm.data.photos import Photos
+from edgeelm.fitted import Fitted, over_budget
 from edgeelm.methods import MAX_HIDDEN, METHODS, NAMES, Method
-from edgeelm.options import DEFAULT_BACKBONE, Precision, Target, TrainingOptions
+from edgeelm.options import DEFAULT_BACKBONE, Effort, Precision, Target, TrainingOptions
 from edgeelm.quality import Quality
 from edgeelm.summary import training_summary
 from edgeelm_runtime.errors import EdgeElmError
@@ -46,6 +47,8 @@ def train(
     *,
     method: str = "default",
     hidden: int | None = None,
+    effort: Effort = "fast",
+    budget_ms: float | None = None,
     target: Target = "cpu",
     precision: Precision = "auto",
     backbone: str = DEFAULT_BACKBONE,
@@ -56,7 +59,7 @@ def train(
 ) -> TrainingResult:
     """Fit the kind of model that the layout of `data` asks for. By default the report goes beside it."""
     started = time.perf_counter()
-    options = TrainingOptions(target, precision, backbone, weights, seed, method, hidden, cache)
+    options = TrainingOptions(target, precision, backbone, weights, seed, method, hidden, cache, effort, budget_ms)
     _check_options(options)
     dataset = read_data(data, "train")
     chosen = choose_method(dataset, options)
@@ -70,7 +73,7 @@ def train(
         refuse_overwriting([weights], [output, report_path])
         report_draft = stack.enter_context(replacing(report_path)) if report_path else None
         stack.callback(Cache(cache).trim)
-        fitted = chosen.fit(dataset, options)
+        fitted = _fit(chosen, dataset, options)
         model_draft.write_bytes(fitted.model_file)
         model = from_bytes(fitted.model_file, str(output), provider="cpu")
         latency = bench_model(model, read_image(dataset.paths[0]), seconds=0.1)
@@ -80,14 +83,26 @@ def train(
     return TrainingResult(Path(output), report_path, fitted.metadata, fitted.quality, latency.ms, summary)
 
 
+def _fit(method: Method, dataset: Dataset, options: TrainingOptions) -> Fitted:
+    """A classifier has many designs, and keeps to a budget by itself. The others have one for each effort."""
+    if options.budget_ms is None or method.task == "classify":
+        return method.fit(dataset, options)
+    if refusal := over_budget(fast := method.fit(dataset, replace(options, effort="fast")), dataset.paths[0], options):
+        raise refusal
+    best = method.fit(dataset, replace(options, effort="best"))
+    return fast if over_budget(best, dataset.paths[0], options) else best
+
+
 def _check_options(options: TrainingOptions) -> None:
-    for name, value, kind in (("target", options.target, Target), ("precision", options.precision, Precision)):
-        if value not in get_args(kind):
+    for name, kind in (("target", Target), ("precision", Precision), ("effort", Effort)):
+        if (value := getattr(options, name)) not in get_args(kind):
             raise EdgeElmError(f"{name} {value!r}: choose from {', '.join(get_args(kind))}")
     if options.method not in NAMES:
         raise EdgeElmError(f"method {options.method!r}: choose from {', '.join(NAMES)}")
     if options.hidden is not None and not 1 <= options.hidden <= MAX_HIDDEN:
         raise EdgeElmError(f"hidden {options.hidden}: choose from 1 to {MAX_HIDDEN} units")
+    if options.budget_ms is not None and not options.budget_ms > 0:
+        raise EdgeElmError(f"budget {options.budget_ms}: must be above 0 ms")
     if options.target == "jetson" and options.precision == "int8":
         raise EdgeElmError("a Jetson runs a float graph, as fp16; leave out --precision int8")
 
@@ -107,4 +122,6 @@ def choose_method(dataset: Dataset, options: TrainingOptions) -> Method:
         raise EdgeElmError("only the default detector and classifier can be int8; leave out --precision")
     if method.name != "default" and (options.weights or options.backbone != DEFAULT_BACKBONE):
         raise EdgeElmError(f"the method {method.name} has no backbone; leave out --backbone and --weights")
+    if method.name != "default" and (options.effort != "fast" or options.budget_ms):
+        raise EdgeElmError(f"the method {method.name} has one design; leave out --effort and --budget-ms")
     return method

@@ -118,8 +118,9 @@ def foreign(data):
 
 def miscomputing(data):
     model = onnx.load_from_string(data)
-    first = next(node for node in model.graph.node if node.op_type == "Conv")
-    weights = next(each for each in model.graph.initializer if each.name == first.input[1])
+    first = next(node for node in model.graph.node if "Conv" in node.op_type)
+    scaling = first.input[4 if first.op_type == "QLinearConv" else 1]
+    weights = next(each for each in model.graph.initializer if each.name == scaling)
     weights.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weights) * 0.5, weights.name))
     return resealed(model)
 

@@ -8,6 +8,7 @@ from edgeelm.classify.network import Calibration
 _MIN_HELD_OUT = 4
 _UNCALIBRATED_SHARPNESS = 3.0
 _NOVELTY_SPREADS = 4.0
+_DISTANCE_WEIGHT = 0.5  # new surroundings move it nearly as much as a new kind of item does
 
 
 def calibrate(raw_scores: Tensor, class_ids: Tensor, strangeness: Tensor) -> Calibration:
@@ -24,7 +25,7 @@ def calibrate(raw_scores: Tensor, class_ids: Tensor, strangeness: Tensor) -> Cal
     mean = strangeness.mean(dim=0)
     # When every held-out photo is easy, a small miss still must not look strange.
     spread = strangeness.std(dim=0).clamp(min=0.15)
-    gain = 1 / spread
+    gain = torch.tensor([1, _DISTANCE_WEIGHT, 1]) / spread
     gain[:2] /= (strangeness[:, :2] @ gain[:2]).std().clamp(min=1)
     # Novelty now has a mean of about 0 and a spread of about 1 on held-out photos; few show that poorly.
     return Calibration(sharpness, mean, gain, round(_NOVELTY_SPREADS * (1 + 4 / count), 3))

@@ -1,44 +1,21 @@
-"""The classifier's graph: pooled features, then the ELM, calibration and a novelty score."""
+"""The classifier's graph after its features: the ELM, calibration and a novelty score."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from edgeelm.backbone import Backbone
-from edgeelm.elm import HiddenLayer, Layer, Readout, RidgeRegression, standardising_gain
+from edgeelm.elm import Layer, Readout, RidgeRegression
 
-_HIDDEN_UNITS = 512
-_EARLY_EMPHASIS = 3
 _COVARIANCE_FLOOR = 0.1
 _USUAL_LENGTH_SPREADS = 2
-
-
-class PooledFeatures(torch.nn.Module):
-    """Each stage's mean. The early ones keep colour and texture, which the last has learnt to ignore."""
-
-    def __init__(self, backbone: Backbone) -> None:
-        super().__init__()
-        self.backbone = backbone
-        self.early_channels = sum(backbone.channels[:-1])
-
-    def forward(self, images: Tensor) -> Tensor:
-        pooled = [torch.nn.functional.adaptive_avg_pool2d(stage, 1) for stage in self.backbone(images)]
-        return torch.cat(pooled, dim=1).flatten(1)
-
-    def hidden_layer(self, sample: Tensor, units: int | None, seed: int) -> HiddenLayer:
-        early, late = sample[:, : self.early_channels], sample[:, self.early_channels :]
-        # The few early channels would otherwise be drowned by the last stage's many.
-        gain = torch.cat([_EARLY_EMPHASIS * standardising_gain(early, 0.5), standardising_gain(late, 0.5)])
-        return HiddenLayer(sample.mean(dim=0), gain, sample, units or _HIDDEN_UNITS, seed)
 
 
 class Strangeness(torch.nn.Module):
     """Three signs that a photo is unlike the training photos, a column each.
 
-    They are the distance of the raw scores from any single class's target, the log Mahalanobis
-    distance of the first hidden columns (with a backbone, its early stages' colour and texture),
-    and the log length of all the features.
+    They are the distance of the raw scores from any single class's target, the log Mahalanobis distance of the
+    first hidden columns (with a backbone, its narrow layers), and the log length of all the features.
     """
 
     mean: Tensor

@@ -1,4 +1,4 @@
-"""The backbone's features of each photo and its varied copies, computed once and kept for later trainings."""
+"""A backbone's features of each photo and its varied copies, computed once and kept for later trainings."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,85 +8,97 @@ import torch
 from torch import Tensor
 
 from edgeelm import precision
-from edgeelm.backbone import Backbone
 from edgeelm.cache import Cache, digest
-from edgeelm.classify.network import PooledFeatures
+from edgeelm.classify.pooling import Pooled
 from edgeelm.classify.views import choose_side, views
 from edgeelm.data.photos import Photos
 from edgeelm.options import TrainingOptions
 from edgeelm.streaming import Spool, in_parallel
 from edgeelm_export.model_file import FeatureGraph
 from edgeelm_runtime.arrays import Image
-from edgeelm_runtime.files import read_bytes
-from edgeelm_runtime.images import read_image
+from edgeelm_runtime.images import read_image, shrink
 from edgeelm_runtime.progress import progress
 
-_VIEW_BUDGET, _MAX_COPIES = 4500, 12
-_EXAMPLES = 24
-_RECIPE_VERSION = 1  # raise it when views or features change, so that none is taken from the cache
+_EXAMPLES, _EXAMPLE_SIDE_PX = 24, 768
+_RECIPE_VERSION = 2  # raise it when views change, so that no features are taken from the cache
 
 
-class PhotoFeatures:
+class PhotoSet:
     """A photo is known by its content, so its copies and their features hold whatever is added, moved or renamed."""
 
-    def __init__(self, data: Photos, options: TrainingOptions, spool: Spool) -> None:
-        self._paths, self._seed, self._spool, self._cache = data.paths, options.seed, spool, Cache(options.cache)
-        self._digests, seen = [], Counter[str]()
-        for content in (digest(read_bytes(path)) for path in data.paths):
-            self._digests.append(digest(content, seen[content]) if seen[content] else content)  # twins vary apart
+    def __init__(self, data: Photos, options: TrainingOptions) -> None:
+        self.paths, self.options, self.cache = data.paths, options, Cache(options.cache)
+        self.digests, seen = [], Counter[str]()
+        for content in data.digests:
+            self.digests.append(digest(content, seen[content]) if seen[content] else content)  # twins vary apart
             seen[content] += 1
-        self.order = sorted(range(len(data.paths)), key=self._digests.__getitem__)
+        self.order = sorted(range(len(data.paths)), key=self.digests.__getitem__)
         """The photos in an order that owes nothing to their names or classes."""
-        self.copies = int(np.clip(_VIEW_BUDGET // len(data.paths) - 1, 1, _MAX_COPIES))
-        anchors = self._anchors(digest("anchors", data.folder.resolve()))
-        photos = list(in_parallel(read_image, [data.paths[index] for index in anchors]))
-        self.side = choose_side([min(photo.shape[:2]) for photo in photos])
-        self.examples = [
-            self._views(index, photo, 1)[n % 2] for n, (index, photo) in enumerate(zip(anchors, photos, strict=True))
-        ]
-        self.module = PooledFeatures(Backbone(options.backbone, options.weights))
-        graph = FeatureGraph.of(self.module, self.examples[0])
-        self._verdict_key = digest(
-            "int8 lost", [self._digests[index] for index in anchors], data.folder.resolve(), options
-        )
-        verdict = self._cache.get(self._verdict_key)
-        self.why_float = str(verdict["reason"]) if verdict else ""
-        """If int8 lost on this folder before, it is not tried again."""
-        self.graphs = [graph] if self.why_float else precision.candidates(graph, self.examples, options)
-        self._keys = [digest(_RECIPE_VERSION, graph.model.SerializeToString(), options.seed) for graph in self.graphs]
-        found = list(progress(in_parallel(self._prepare, range(len(data.paths))), "Reading photos", len(data.paths)))
-        self.sizes = [size for size, _ in found]
-        self.reused = sum(reused for _, reused in found)
+        anchors = self._choose_anchors(digest("anchors", data.folder.resolve()))
+        photos = in_parallel(lambda index: shrink(read_image(data.paths[index]), _EXAMPLE_SIDE_PX), anchors)
+        self._anchors = dict(zip(anchors, photos, strict=True))
+        self.usual_side_px = choose_side([min(photo.shape[:2]) for photo in self._anchors.values()])
+        self.key = digest([self.digests[index] for index in anchors], data.folder.resolve(), options)
 
-    def _anchors(self, key: str) -> Sequence[int]:
+    def _choose_anchors(self, key: str) -> Sequence[int]:
         """The photos that set the size and int8's ranges.
 
         A folder keeps its own until it has grown by half, or adding one photo could change every feature.
         """
-        by_digest = {self._digests[index]: index for index in self.order}
-        kept = self._cache.get(key)
+        by_digest = {self.digests[index]: index for index in self.order}
+        kept = self.cache.get(key)
         if not (kept and by_digest.keys() >= set(kept["digests"].tolist()) and len(by_digest) <= 1.5 * kept["count"]):
-            self._cache.put(
-                key, kept := {"digests": np.array(list(by_digest)[:_EXAMPLES]), "count": np.array(len(by_digest))}
-            )
+            kept = {"digests": np.array(list(by_digest)[:_EXAMPLES]), "count": np.array(len(by_digest))}
+            self.cache.put(key, kept)
         return [by_digest[each] for each in kept["digests"].tolist()]
 
-    def remember_int8_lost(self, reason: str) -> None:
-        self._cache.put(self._verdict_key, {"reason": np.array(f"{reason} in an earlier run")})
+    def views(self, index: int, photo: Image, side_px: int, copies: int) -> list[Image]:
+        return views(photo, side_px, copies, np.random.default_rng([self.options.seed, int(self.digests[index], 16)]))
 
-    def _views(self, index: int, photo: Image, copies: int) -> list[Image]:
-        return views(photo, self.side, copies, np.random.default_rng([self._seed, int(self._digests[index], 16)]))
+    def examples(self, side_px: int) -> list[Image]:
+        """Plain and varied, in turn."""
+        copies = max(1, _EXAMPLES // len(self._anchors))
+        each = (self.views(index, photo, side_px, copies) for index, photo in self._anchors.items())
+        return [view for number, some in enumerate(each) for view in some[number % 2 :][:copies]]
+
+
+class PhotoFeatures:
+    def __init__(
+        self, photos: PhotoSet, module: Pooled, side_px: int, copies: int, spool: Spool, *, exact: bool
+    ) -> None:
+        """If `exact`, int8 is not considered."""
+        self.module, self.side_px, self.copies, self._photos, self._spool = module, side_px, copies, photos, spool
+        self.examples = photos.examples(side_px)
+        graph = FeatureGraph.of(module, self.examples[0])
+        self._verdict_key = digest("int8 lost", photos.key, side_px)
+        verdict = None if exact else photos.cache.get(self._verdict_key)
+        self.why_float = str(verdict["reason"]) if verdict else ""
+        """If int8 lost on this folder before, it is not tried again."""
+        self.graphs = [graph] if exact or verdict else precision.candidates(graph, self.examples, photos.options)
+        self.sizes: list[tuple[int, ...]] = []
+        self.reused = 0
+
+    def compute(self) -> None:
+        if not self.sizes:
+            models = (graph.model.SerializeToString() for graph in self.graphs)
+            self._keys = [digest(_RECIPE_VERSION, model, self._photos.options.seed) for model in models]
+            count = len(self._photos.paths)
+            found = list(progress(in_parallel(self._prepare, range(count)), "Reading photos", count))
+            self.sizes, self.reused = [size for size, _ in found], sum(reused for _, reused in found)
+
+    def remember_int8_lost(self, reason: str) -> None:
+        self._photos.cache.put(self._verdict_key, {"reason": np.array(f"{reason} in an earlier run")})
 
     def _prepare(self, index: int) -> tuple[tuple[int, ...], bool]:
         """Returns the photo's width and height, and whether its features were known."""
-        pictures, features = list[Image](), []
+        photos, pictures, features = self._photos, list[Image](), []
         for graph, graph_key in zip(self.graphs, self._keys, strict=True):
-            kept = self._cache.get(key := digest(graph_key, self._digests[index]))
+            kept = photos.cache.get(key := digest(graph_key, photos.digests[index]))
             if kept is None or len(kept["features"]) <= self.copies:
                 if not pictures:
-                    photo = read_image(self._paths[index])
-                    pictures, size = self._views(index, photo, self.copies), np.array(photo.shape[1::-1])
-                self._cache.put(key, kept := {"features": torch.cat(list(map(graph, pictures))).numpy(), "size": size})
+                    photo = read_image(photos.paths[index])
+                    pictures, size = photos.views(index, photo, self.side_px, self.copies), np.array(photo.shape[1::-1])
+                photos.cache.put(key, kept := {"features": graph.of_each(pictures).numpy(), "size": size})
             features.append(kept["features"][: self.copies + 1])
         self._spool[index] = np.stack(features)
         assert kept

@@ -11,8 +11,8 @@ _SIDE_LIMITS_PX = (96, 224)
 
 
 def choose_side(photo_sides_px: list[int]) -> int:
-    """Small photos gain from some enlargement, but past that it only costs time."""
-    return int(np.clip(np.ceil(1.5 * np.median(photo_sides_px) / 32) * 32, *_SIDE_LIMITS_PX))
+    """About their own size. Only the smallest gain from being enlarged."""
+    return int(np.clip(round(np.median(photo_sides_px) / 32) * 32, *_SIDE_LIMITS_PX))
 
 
 def views(photo: Image, side: int, copies: int, random: np.random.Generator) -> list[Image]:

@@ -12,7 +12,7 @@ import click
 
 from edgeelm.cli.shared import PATH, json_option, limit_opencv, main, print_lines
 from edgeelm.methods import MAX_HIDDEN, NAMES
-from edgeelm.options import DEFAULT_BACKBONE, Precision, Target
+from edgeelm.options import DEFAULT_BACKBONE, Effort, Precision, Target
 from edgeelm_runtime.errors import EdgeElmError
 
 _seed_option = click.option(
@@ -39,6 +39,12 @@ def demo(output: Path, items: int, seed: int) -> None:
 @click.option("-o", "--output", type=PATH, required=True, metavar="MODEL.onnx", help="The model file to write.")
 @click.option("--method", type=click.Choice(NAMES), default="default", help="One of the published methods instead.")
 @click.option("--hidden", type=click.IntRange(1, MAX_HIDDEN), help="Hidden units.  [default: the method's own]")
+@click.option(
+    "--effort", type=click.Choice(get_args(Effort)), default="fast", help="best is larger, and may take minutes."
+)
+@click.option(
+    "--budget-ms", type=click.FloatRange(0, min_open=True), help="The most accurate model that is this quick here."
+)
 @click.option("--target", type=click.Choice(get_args(Target)), default="cpu", help="Where the model will run.")
 @click.option(
     "--precision",

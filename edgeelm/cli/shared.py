@@ -60,6 +60,7 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # errors name their cause in one line of ours
     # Between batches torch's threads would spin, and starve the threads that compute features.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # and numpy's
     # Unwind as for Ctrl-C, so that no draft file is left behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 

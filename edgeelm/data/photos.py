@@ -2,12 +2,16 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from edgeelm.cache import digest
+from edgeelm.streaming import in_parallel
 from edgeelm_runtime.arrays import Array
 from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.files import read_bytes
 from edgeelm_runtime.images import list_images
 
 _log = logging.getLogger("edgeelm")
@@ -19,6 +23,10 @@ class Photos:
     classes: list[str]
     paths: list[Path]
     class_ids: Array
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return list(in_parallel(lambda path: digest(read_bytes(path)), self.paths))
 
 
 def read_photos(folder: Path, class_folders: list[Path]) -> Photos:

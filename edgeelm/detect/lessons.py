@@ -18,6 +18,7 @@ from edgeelm_runtime.progress import progress
 
 MIN_FRAMES_TO_MEASURE = 3
 _THICKNESS_PX = 16  # of the thinnest class, as the graph sees it: two cells
+_PLUMP_THICKNESS_PX, _PLUMP_ASPECT = 14, 2.0
 _LONG_SIDE_LIMITS_PX = (48, 2048)
 _OUTLINING_BOX_PX = 64
 _SAME_FRAME_LEVELS = 12
@@ -44,6 +45,8 @@ class Lessons:
     long_side_px: float
     folds: Array | None
     """Each frame's fold; None if too few differ to hold any out."""
+    are_plump: bool
+    """Long items lie tight side by side, and take more pixels and units to tell apart."""
 
     @property
     def show_belt(self) -> bool:
@@ -71,7 +74,9 @@ def outline(marks: MarkedFrame) -> tuple[Outlines, tuple[int, int]]:
 
 def prepare_lessons(data: MarkedFrames, images: Spool, outliner: Outliner = outline) -> Lessons:
     outlined = list(progress(in_parallel(outliner, data.frames), "Reading marks", len(data.frames)))
-    long_side_px = _choose_long_side(data, [outlines for outlines, _ in outlined])
+    shapes = Outlines(np.concatenate([outlines.table for outlines, _ in outlined]))
+    are_plump = bool(np.percentile(shapes.reaches / shapes.radii, 90) < _PLUMP_ASPECT)
+    long_side_px = _choose_long_side(data, 2 * shapes.radii, _PLUMP_THICKNESS_PX if are_plump else _THICKNESS_PX)
 
     def scale(index: int) -> tuple[Lesson, Image]:
         marks, (outlines, (width, height)) = data.frames[index], outlined[index]
@@ -87,22 +92,21 @@ def prepare_lessons(data: MarkedFrames, images: Spool, outliner: Outliner = outl
         is_new = before is None or cv2.absdiff(thumbnail, before).max() > _SAME_FRAME_LEVELS
         groups.append(groups[-1] + bool(is_new))
         before = thumbnail
-    return Lessons(frames, images, long_side_px, _folds(np.array(groups[1:]), frames))
+    return Lessons(frames, images, long_side_px, _folds(np.array(groups[1:]), frames), are_plump)
 
 
 def _whole(marks: MarkedFrame) -> Array:
     return np.abs(marks.boxes - 0.5).max(axis=1) < 0.498
 
 
-def _choose_long_side(data: MarkedFrames, outlines: list[Outlines]) -> float:
-    thickness = 2 * np.concatenate([each.radii for each in outlines])
+def _choose_long_side(data: MarkedFrames, thickness: Array, wanted_px: int) -> float:
     class_ids = np.concatenate([frame.class_ids for frame in data.frames])
     whole = np.concatenate([_whole(frame) for frame in data.frames])
     usable = whole if whole.any() else ~whole
     thinnest = min(np.percentile(thickness[usable & (class_ids == each)], 25) for each in set(class_ids[usable]))
-    long_side_px = _THICKNESS_PX / thinnest
+    long_side_px = wanted_px / thinnest
     shortest, longest = _LONG_SIDE_LIMITS_PX
-    if long_side_px > 2 * longest:
+    if _THICKNESS_PX / thinnest > 2 * longest:
         raise EdgeElmError(
             f"{data.folder}: the thinnest items span only 1/{1 / thinnest:.0f} of the frame; "
             f"the limit is 1/{2 * longest // _THICKNESS_PX}, so move the camera closer"

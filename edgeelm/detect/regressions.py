@@ -14,6 +14,7 @@ from edgeelm.elm import NEVER_HELD_OUT, Readout, RidgeRegression, Solution, bala
 from edgeelm_runtime.cores import CELL_PX
 
 _TEMPTING_FROM, _TEMPTING_WEIGHT = 0.15, 40
+_MISREAD_FROM, _MISREAD_WEIGHT = 0.2, 10
 _UNMARKED_WEIGHT, _SUSPECT_FROM, _SUSPECTING_ROUNDS = 0.3, 0.3, 1
 
 
@@ -50,7 +51,9 @@ class CellRegressions:
         likeness = self._pilot(hidden_by_graph[0])
         # Things that resemble items are rare, and plain belt would drown them out. A rough first fit finds them.
         tempting = (likeness.amax(dim=1) - _TEMPTING_FROM).clamp(0, 0.5) * (depth_px.amax(dim=1) == 0) * ~unmarked
-        core_weights *= (1 + _TEMPTING_WEIGHT * tempting) * self._trust(unmarked, likeness)
+        # So are the places where an item looks least like one, and where two look most like one.
+        misread = (((core - likeness).abs().amax(dim=1) - _MISREAD_FROM).clamp(0, 0.5)) * (depth_px.amax(dim=1) > 0)
+        core_weights *= (1 + _TEMPTING_WEIGHT * tempting + _MISREAD_WEIGHT * misread) * self._trust(unmarked, likeness)
         inside = class_ids >= 0
         classes = torch.nn.functional.one_hot(class_ids[inside], len(self._class_weights))
         details = torch.cat([depth_px[inside] / CELL_PX, classes], dim=1)

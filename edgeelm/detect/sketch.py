@@ -7,10 +7,11 @@ from torch import Tensor
 
 from edgeelm.backbone import Backbone
 from edgeelm.data.marks import MarkedFrames
+from edgeelm.detect.features import CellNetwork
 from edgeelm.detect.lessons import Outliner, outline, prepare_lessons
 from edgeelm.detect.regressions import CellRegressions
 from edgeelm.detect.tiles import TileMaker
-from edgeelm.detect.trainer import describe, network, true_up_boxes
+from edgeelm.detect.trainer import describe, hidden_units, true_up_boxes
 from edgeelm.elm import NEVER_HELD_OUT
 from edgeelm.options import TrainingOptions
 from edgeelm.streaming import Spool
@@ -33,13 +34,12 @@ class DetectorSketch:
             make_tile = TileMaker(lessons, options.seed, (_TILES, _TILES))
             tiles = [make_tile(number) for number in range(make_tile.count)]
             images = torch.from_numpy(np.stack([tile.image for tile in tiles]))
-            self._network = network(backbone, images[::4], options)
+            self._network = CellNetwork(backbone, images[::4], hidden_units(lessons, options), options.seed)
             hidden = torch.cat([self._network(batch) for batch in images.split(_BATCH_TILES)])
-            regressions = CellRegressions(
-                tiles[::2], hidden[::2].flatten(0, 2), len(data.classes), 1, lessons.show_belt
-            )
-            regressions.add(tiles, [hidden.flatten(0, 2)], NEVER_HELD_OUT)
-            [self._solution] = regressions.solve()
+            rows = self._network.standardised
+            regressions = CellRegressions(tiles[::2], rows(hidden[::2]), len(data.classes), 1, lessons.show_belt)
+            regressions.add(tiles, [rows(hidden)], NEVER_HELD_OUT)
+            self._solution = self._network.unstandardised(regressions.solve()[0])
             self._metadata = describe(data, lessons, "float", options)
             true_up_boxes(self._metadata, lessons, self._hidden, self._solution)
 

@@ -15,11 +15,10 @@ from edgeelm_runtime.cores import CELL_PX, FIRST_POINT_PX, POINT_SPACING_PX
 
 TILE_PX = 128
 _CELLS = TILE_PX // CELL_PX
-_COUNT_LIMITS = (320, 1600)
 _CORE_FULL, _CORE_NONE = 0.3, 0.9  # distances from an item's axis, in its radii
 _PASTES = 6
 _SIDE_BY_SIDE_SHARE = 0.5
-_BLEMISH_SHARE = 0.2
+_BLEMISH_SHARE = 0.35
 _PASTE_OVERLAP = 0.15  # in radii
 # The points that the graph answers at, four to a cell, cell after cell.
 _POINTS = ((grid_points(_CELLS, _CELLS)[:, None] * 2 + grid_points(2, 2)) * POINT_SPACING_PX + FIRST_POINT_PX).reshape(
@@ -43,11 +42,11 @@ class Tile(NamedTuple):
 class TileMaker:
     """Tile number `n` is the same whenever, and on whichever thread, it is made."""
 
-    def __init__(self, lessons: Lessons, seed: int, count_limits: tuple[int, int] = _COUNT_LIMITS) -> None:
+    def __init__(self, lessons: Lessons, seed: int, count_limits: tuple[int, int]) -> None:
         self._lessons, self._seed = lessons, seed
         frames = lessons.frames
         area = sum(np.prod(frame.size) for frame in frames) / TILE_PX**2
-        self.count = max(len(frames), int(np.clip(8 * area, *count_limits)))
+        self.count = max(len(frames), int(np.clip(16 * area, *count_limits)))
         self._frame_of = np.arange(self.count) * len(frames) // self.count
         # With too few frames, held-out tiles still serve to choose the ridge and the precision.
         self.folds = np.arange(self.count) % FOLDS if lessons.folds is None else lessons.folds[self._frame_of]

@@ -9,11 +9,11 @@ from torch import Tensor
 from edgeelm import precision
 from edgeelm.backbone import Backbone
 from edgeelm.data.marks import MarkedFrames
-from edgeelm.detect.features import CellFeatures
+from edgeelm.detect.features import CellNetwork
 from edgeelm.detect.lessons import MIN_FRAMES_TO_MEASURE, Lessons, prepare_lessons
 from edgeelm.detect.regressions import CellRegressions
 from edgeelm.detect.tiles import Tile, TileMaker
-from edgeelm.elm import HiddenLayer, Solution, standardising_gain
+from edgeelm.elm import Solution
 from edgeelm.fitted import Fitted, origin
 from edgeelm.folds import fold_batches
 from edgeelm.options import TrainingOptions
@@ -28,7 +28,7 @@ from edgeelm_runtime.metadata import DetectorMetadata
 from edgeelm_runtime.models import place_items, scaled_size
 from edgeelm_runtime.progress import progress
 
-_HIDDEN_UNITS = 256
+_TILE_LIMITS = {"fast": (560, 1600), "best": (2400, 6000)}
 _SAMPLE_TILES, _BATCH_TILES = 48, 16
 _CORE_THRESHOLD, _SCORE_THRESHOLD = 0.38, 0.55
 _FRAGMENT_SHARE = 0.5
@@ -38,20 +38,22 @@ _SAMPLE_FRAMES = 8
 def fit(data: MarkedFrames, options: TrainingOptions) -> Fitted:
     with Spool() as images:
         lessons = prepare_lessons(data, images)
-        make_tile = TileMaker(lessons, options.seed)
+        make_tile = TileMaker(lessons, options.seed, _TILE_LIMITS[options.effort])
         sample = [make_tile(number) for number in evenly(make_tile.count, _SAMPLE_TILES)]
         sample_images = [tile.image for tile in sample]
         backbone = Backbone(options.backbone, options.weights, max_stride=CELL_PX)
-        module = network(backbone, torch.from_numpy(np.stack(sample_images)), options)
+        module = CellNetwork(
+            backbone, torch.from_numpy(np.stack(sample_images)), hidden_units(lessons, options), options.seed
+        )
         graph = FeatureGraph.of(module, sample_images[0], any_size=True)
         graphs = precision.candidates(graph, sample_images[::3], options)
 
-        sample_hidden = torch.cat([graph(image) for image in sample_images]).flatten(0, 2)
+        sample_hidden = module.standardised(torch.cat([graphs[0](image) for image in sample_images]))
         regressions = CellRegressions(sample, sample_hidden, len(data.classes), len(graphs), lessons.show_belt)
 
         def look(number: int) -> tuple[Tile, list[Tensor]]:
             tile = make_tile(number)
-            return tile, [each(tile.image).flatten(0, 2) for each in graphs]
+            return tile, [module.standardised(each(tile.image)) for each in graphs]
 
         for batch in progress(fold_batches(make_tile.folds, _BATCH_TILES), "Fitting"):
             tiles, hidden = zip(*in_parallel(look, batch.tolist()), strict=True)
@@ -59,7 +61,7 @@ def fit(data: MarkedFrames, options: TrainingOptions) -> Fitted:
             regressions.add(tiles, by_graph, int(make_tile.folds[batch[0]]))
         solutions = regressions.solve()
         chosen, reason = precision.choose(solutions)
-        graph, solution = graphs[chosen], solutions[chosen]
+        graph, solution = graphs[chosen], module.unstandardised(solutions[chosen])
         metadata = describe(data, lessons, graph.precision, options)
         made = metadata.origin
         true_up_boxes(metadata, lessons, graph, solution)
@@ -80,6 +82,10 @@ def fit(data: MarkedFrames, options: TrainingOptions) -> Fitted:
     return Fitted(export(graph, solution.readout, ["maps"], metadata, examples), metadata, quality, reason, notes)
 
 
+def hidden_units(lessons: Lessons, options: TrainingOptions) -> int:
+    return options.hidden or (768 if options.effort == "best" else 128 if lessons.are_plump else 256)
+
+
 def describe(data: MarkedFrames, lessons: Lessons, precision: str, options: TrainingOptions) -> DetectorMetadata:
     return DetectorMetadata(
         classes=data.classes,
@@ -89,16 +95,6 @@ def describe(data: MarkedFrames, lessons: Lessons, precision: str, options: Trai
         score_threshold=_SCORE_THRESHOLD,
         fragment_px=[round(_FRAGMENT_SHARE * lessons.short_length_px(each), 1) for each in range(len(data.classes))],
     )
-
-
-def network(backbone: Backbone, sample_images: Tensor, options: TrainingOptions) -> torch.nn.Module:
-    """Pixels to hidden units. The hidden layer runs at every cell, so int8 must cover it."""
-    features = CellFeatures(backbone, sample_images)
-    rows = torch.cat([features(batch) for batch in sample_images.split(16)]).flatten(0, 2)
-    hidden = HiddenLayer(
-        rows.mean(dim=0), standardising_gain(rows, damping=0.01), rows, options.hidden or _HIDDEN_UNITS, options.seed
-    )
-    return torch.nn.Sequential(features, hidden)
 
 
 def true_up_boxes(

@@ -21,6 +21,7 @@ from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.progress import progress
 
 SIZING = Sizing(most_px=110_000, step_px=32, least_px=40_000)
+_BEST_SIZING, _BEST_UNITS = Sizing(most_px=300_000, step_px=32, least_px=170_000), 512
 _CELL_PX, _POINT_PX = 8, 2
 _UNITS = 96
 _DEEP_CHANNELS = 48
@@ -162,14 +163,18 @@ def learn(
     rows = Rows.join(parts)
     gain = standardising_gain(rows.features, damping=0.05)
     gain[0] *= _HEIGHT_EMPHASIS
-    hidden = HiddenLayer(rows.features.mean(dim=0), gain, rows.features, options.hidden or _UNITS, options.seed)
+    units = options.hidden or (_BEST_UNITS if options.effort == "best" else _UNITS)
+    hidden = HiddenLayer(rows.features.mean(dim=0), gain, rows.features, units, options.seed)
     return Learnt(stages_of, features, hidden, rows.solve(hidden, sharpen=True))
 
 
 @torch.no_grad()
 def fit(data: MaskedFrames, options: TrainingOptions) -> Fitted:
     with Spool() as spool:
-        lessons, stages = Lessons(data, SIZING, spool), Stages(Backbone(options.backbone, options.weights))
+        lessons, stages = (
+            Lessons(data, _BEST_SIZING if options.effort == "best" else SIZING, spool),
+            Stages(Backbone(options.backbone, options.weights)),
+        )
         learnt = learn(lessons, KeptStages(stages, Cache(options.cache)), options)
         solution = learnt.solution
         # The scores sum to one, so beta has one direction fewer than there are classes.

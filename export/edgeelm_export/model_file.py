@@ -1,5 +1,7 @@
 """Joins features and head into one graph, checks it against torch, and seals it."""
 
+import copy
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +11,7 @@ import numpy as np
 import onnx
 import torch
 
+from edgeelm_export.gpu import gpu
 from edgeelm_export.quantising import quantise
 from edgeelm_export.tracing import standardised, trace
 from edgeelm_runtime.arrays import Array, Image
@@ -18,6 +21,7 @@ from edgeelm_runtime.images import encode_image, resize
 from edgeelm_runtime.metadata import BLANK_CHECKSUM, CHECKSUM_KEY, INPUT_NAME, METADATA_KEY, Metadata, Probe, checksum
 
 _FEATURES = "features"
+_ONE_AT_A_TIME = threading.Lock()
 # Differences from torch, as a share of the values' own size.
 _FLOAT_TOLERANCE, _INT8_TOLERANCE = 2e-3, 0.6
 _PROBE_MAX_SIDE_PX, _MOSAIC_SIDE_PX = 96, 24
@@ -46,6 +50,17 @@ class FeatureGraph:
 
     def __call__(self, image: Image) -> torch.Tensor:
         return torch.from_numpy(self._graph(image)[0])
+
+    def of_each(self, images: Sequence[Image]) -> torch.Tensor:
+        """On a GPU if there is one, unless the graph is int8: only onnxruntime can round as it will."""
+        if not (self.precision == "float" and (device := gpu())):
+            return torch.cat([self(image) for image in images])
+        with _ONE_AT_A_TIME, torch.no_grad():
+            return self._on_gpu(torch.from_numpy(np.stack(images)).to(device)).cpu()
+
+    @cached_property
+    def _on_gpu(self) -> torch.nn.Module:
+        return copy.deepcopy(self.module).to(gpu())
 
 
 def export(

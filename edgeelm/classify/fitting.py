@@ -1,0 +1,145 @@
+"""Solves a classifier's beta on its features, and judges it on held-out photos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgeelm import precision
+from edgeelm.classify.calibration import calibrate
+from edgeelm.classify.network import ClassifierHead, Strangeness
+from edgeelm.classify.photo_features import PhotoFeatures
+from edgeelm.data.photos import Photos
+from edgeelm.elm import FOLDS, NEVER_HELD_OUT, HiddenLayer, RidgeRegression, Solution, balancing_weights
+from edgeelm.folds import block_folds, fold_batches, look_alike_groups, rank_by_look
+from edgeelm.options import TrainingOptions
+from edgeelm.quality import ClassifierQuality
+from edgeelm_runtime.arrays import Array
+from edgeelm_runtime.progress import progress
+
+_HIDDEN_UNITS = 64
+_FIRST_RIDGE = 0.16
+_SAMPLE_PHOTOS = 128
+_BATCH_ROWS = 2048
+_SKETCH_WIDTH = 128
+_MIN_GROUPS = 3  # in a class, for its quality to be reported
+_MIN_PHOTOS = 10
+
+
+@dataclass(frozen=True)
+class Sight:
+    """The features of one or more backbones, side by side."""
+
+    parts: list[PhotoFeatures]
+
+    def __getitem__(self, photos: Sequence[int]) -> Tensor:
+        return torch.cat([part[photos] for part in self.parts], dim=-1)
+
+    def gain(self, sample: Tensor) -> Tensor:
+        columns = sample.split([sum(part.module.widths) for part in self.parts], dim=1)
+        return torch.cat([part.module.gain(each) for part, each in zip(self.parts, columns, strict=True)])
+
+
+@dataclass(frozen=True)
+class Split:
+    folds: Array
+    measurable: Array
+    """Which photos belong to a class with enough distinct photos to judge it."""
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Fit:
+    head: ClassifierHead
+    graph_index: int
+    precision_reason: str
+    quality: ClassifierQuality | None
+    held_out_loss: float
+
+
+def split_photos(data: Photos, sight: Sight, order: list[int]) -> Split:
+    """Folds that keep near-duplicates together."""
+    pairs = sight[order[:_SAMPLE_PHOTOS]][0, :, :2]
+    mean, gain, count = pairs.mean(dim=(0, 1)), sight.gain(pairs.flatten(0, 1)), len(data.paths)
+    sketching = gain[:, None] * torch.randn(len(gain), _SKETCH_WIDTH, generator=torch.Generator())  # it keeps distances
+    batches = fold_batches(np.zeros(count), _SAMPLE_PHOTOS)
+    sketches = torch.cat([(sight[batch.tolist()][0, :, 0] - mean) @ sketching for batch in batches]).numpy()
+    variation = float(((pairs[:, 0] - pairs[:, 1]) @ sketching).norm(dim=1).median())
+    folds, measurable = np.full(count, NEVER_HELD_OUT), np.zeros(count, bool)
+    for class_id in range(len(data.classes)):
+        members = np.flatnonzero(data.class_ids == class_id)
+        if len(members) > 1:
+            points = sketches[members]
+            groups = look_alike_groups(points, variation)
+            measurable[members] = enough = groups.max() + 1 >= _MIN_GROUPS
+            # Photos that are all alike still serve to calibrate. Classes start at different folds.
+            ranks = rank_by_look(points, groups if enough else np.arange(len(members)))
+            folds[members] = (block_folds(ranks) + class_id) % FOLDS
+    few = ", ".join(data.classes[class_id] for class_id in np.unique(data.class_ids[~measurable]))
+    note = f"Unmeasured, with under {_MIN_GROUPS} photos that are not near-duplicates: {few}."
+    return Split(folds, measurable, [note] * bool(few))
+
+
+def fit_head(data: Photos, sight: Sight, split: Split, order: list[int], options: TrainingOptions) -> Fit:
+    first, class_ids = sight.parts[0], torch.from_numpy(data.class_ids)
+    weights = balancing_weights(class_ids.bincount(minlength=len(data.classes)).float())
+    sample = sight[order[:_SAMPLE_PHOTOS]][0, :, :2].flatten(0, 1)
+    hidden = HiddenLayer(sample.mean(dim=0), sight.gain(sample), sample, options.hidden or _HIDDEN_UNITS, options.seed)
+    regressions = [RidgeRegression(hidden.width, len(data.classes)) for _ in first.graphs]
+    for batch in progress(fold_batches(split.folds, _BATCH_ROWS // (first.copies + 1)), "Fitting"):
+        truth = class_ids[batch].repeat_interleave(first.copies + 1)
+        targets = torch.nn.functional.one_hot(truth, len(data.classes))
+        for regression, rows in zip(regressions, sight[batch.tolist()], strict=True):
+            regression.add(hidden(rows.flatten(0, 1)), targets, weights[truth], int(split.folds[batch[0]]))
+    solutions = [regression.solve(_FIRST_RIDGE) for regression in regressions]
+    chosen, reason = precision.choose(solutions)
+    if reason and chosen == 0:
+        first.remember_int8_lost(reason)
+    regression, solution = regressions[chosen], solutions[chosen]
+
+    raw_scores, strangeness = _held_out_answers(data, sight, split, hidden, regression, solution, chosen)
+    held_out = np.flatnonzero(np.isin(split.folds, list(solution.fold_readouts)))
+    calibration = calibrate(raw_scores[held_out], class_ids[held_out], strangeness[held_out].flatten(0, 1))
+    scores = calibration.scores(raw_scores)
+    losses = (scores - torch.nn.functional.one_hot(class_ids)).square().sum(dim=1) * weights[class_ids]
+    limit = calibration.novelty_threshold
+    refused = calibration.novelty(strangeness[:, 0]) > (np.inf if limit is None else limit)
+    head = ClassifierHead(hidden, solution.readout, Strangeness(regression, first.module.narrow_channels), calibration)
+    return Fit(
+        head, chosen, reason, _quality(data, split, scores.numpy(), refused.numpy()), float(losses[held_out].sum())
+    )
+
+
+def _held_out_answers(
+    data: Photos,
+    sight: Sight,
+    split: Split,
+    hidden: HiddenLayer,
+    regression: RidgeRegression,
+    solution: Solution,
+    graph: int,
+) -> tuple[Tensor, Tensor]:
+    """Each photo's raw scores, and the strangeness of its plain view and of a varied one."""
+    raw_scores, strangeness = torch.zeros(len(data.paths), len(data.classes)), torch.zeros(len(data.paths), 2, 3)
+    narrow = sight.parts[0].module.narrow_channels
+    judges = {fold: Strangeness(regression, narrow, fold) for fold in solution.fold_readouts}
+    for batch in fold_batches(split.folds, _SAMPLE_PHOTOS):
+        if (fold := int(split.folds[batch[0]])) in judges:
+            features = sight[batch.tolist()][graph, :, :2].flatten(0, 1)
+            answers = solution.fold_readouts[fold](rows := hidden(features))
+            raw_scores[batch] = answers[::2]
+            strangeness[batch] = judges[fold](rows, hidden.standardise(features), answers).view(len(batch), 2, 3)
+    return raw_scores, strangeness
+
+
+def _quality(data: Photos, split: Split, scores: Array, refused: Array) -> ClassifierQuality | None:
+    # A figure for a few of the classes would pass for the whole.
+    judged = data.class_ids[split.measurable]
+    if len(judged) < _MIN_PHOTOS or 2 * len(np.unique(judged)) <= len(data.classes):
+        return None
+    quality = ClassifierQuality(data.classes)
+    for index in np.flatnonzero(split.measurable):
+        quality.add(data.paths[index], data.class_ids[index], scores[index], bool(refused[index]))
+    return quality

@@ -1,0 +1,1 @@
+"""What edgeelm is compared with."""

@@ -6,12 +6,13 @@ from typing import Any
 
 import timm
 import torch
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import get_session, hf_hub_url, try_to_load_from_cache
 from torch import Tensor
 
 from edgeelm_runtime.errors import EdgeElmError, first_line
 from edgeelm_runtime.files import PathLike
 
+_HUB_TIMEOUT_S = 10
 GREY = 114
 """The level that the first convolution sees as zero, and so pads with."""
 
@@ -51,9 +52,14 @@ def pretrained(name: str, weights: PathLike | None, **how: Any) -> Any:
         raise EdgeElmError(f"backbone {name}: timm has no model of that name")
     if weights and not Path(weights).is_file():
         raise EdgeElmError(f"{weights}: no such weights file")
+    if weights and Path(weights).suffix != ".safetensors":  # any other kind is a pickle
+        raise EdgeElmError(f"{weights}: not weights that are safe to open; give the backbone's model.safetensors")
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier's weights, which go unused
     try:
         file = weights or _downloaded(name)
+        if not file and (config := timm.get_pretrained_cfg(name)) and config.hf_hub_id:
+            # With no network, the download itself would keep trying for most of a minute.
+            get_session().head(hf_hub_url(config.hf_hub_id, "model.safetensors"), timeout=_HUB_TIMEOUT_S)
         overlay = {"file": str(file)} if file else None
         network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **how)
         return network.eval().requires_grad_(False)

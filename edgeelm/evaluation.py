@@ -1,10 +1,11 @@
 """Scores a model file on labelled data, through the runtime."""
 
 import logging
+import unicodedata
 
 import numpy as np
 
-from edgeelm.data import Dataset, read_data
+from edgeelm.data import Dataset, duplicates, read_data
 from edgeelm.data.marks import MarkedFrame, MarkedFrames
 from edgeelm.data.masks import UNLABELLED, MaskedFrames
 from edgeelm.data.photos import Photos
@@ -27,7 +28,10 @@ _NEEDS = {
 
 
 def evaluate(model: PathLike, data: PathLike) -> Quality:
-    return evaluate_loaded(load(model), read_data(data, "test"), str(model))
+    dataset = read_data(data, "test", known=(loaded := load(model)).classes)
+    quality = evaluate_loaded(loaded, dataset, str(model))
+    duplicates.report_across_splits(dataset.folder, dataset.paths)
+    return quality
 
 
 def evaluate_loaded(model: Model, dataset: Dataset, name: str = "the model") -> Quality:
@@ -40,10 +44,14 @@ def evaluate_loaded(model: Model, dataset: Dataset, name: str = "the model") -> 
     raise EdgeElmError(f"{dataset.folder}: does not suit {name}; that is {_NEEDS[type(model)]}")
 
 
+def _spelling(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def _shared_classes(known: list[str], dataset: Dataset) -> tuple[list[str], Array]:
     """The model's classes, then any that only the data has; and the place there of each of the data's."""
-    by_spelling = {name.casefold(): name for name in known} | {name: name for name in known}
-    names = [by_spelling.get(name) or by_spelling.get(name.casefold(), name) for name in dataset.classes]
+    by_spelling = {_spelling(name): name for name in known}
+    names = [name if name in known else by_spelling.get(_spelling(name), name) for name in dataset.classes]
     foreign = [name for name in names if name not in known]
     if len(foreign) == len(names):
         raise EdgeElmError(f"{dataset.folder}: has none of the model's classes ({', '.join(known)})")

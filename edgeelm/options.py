@@ -5,6 +5,7 @@ from edgeelm_runtime.files import PathLike
 
 Target: TypeAlias = Literal["cpu", "jetson"]
 Precision: TypeAlias = Literal["auto", "float", "int8"]
+Nesting: TypeAlias = Literal["auto", "top", "deepest"]
 Effort: TypeAlias = Literal["fast", "best"]
 DEFAULT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import get_args
 
 from edgeelm.cache import Cache
-from edgeelm.data import Dataset, read_data, task_of
+from edgeelm.data import Dataset, duplicates, read_data, task_of
 from edgeelm.data.marks import MarkedFrames
 from edgeelm.data.photos import Photos
 from edgeelm.fitted import Fitted, over_budget
 from edgeelm.methods import MAX_HIDDEN, METHODS, NAMES, Method
-from edgeelm.options import DEFAULT_BACKBONE, Effort, Precision, Target, TrainingOptions
+from edgeelm.options import DEFAULT_BACKBONE, Effort, Nesting, Precision, Target, TrainingOptions
 from edgeelm.quality import Quality
 from edgeelm.summary import training_summary
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.files import PathLike, refuse_overwriting, replacing
-from edgeelm_runtime.images import read_image
+from edgeelm_runtime.images import image_header, read_image
 from edgeelm_runtime.metadata import Metadata
 from edgeelm_runtime.models import from_bytes
 from edgeelm_runtime.timing import bench_model
@@ -47,6 +47,7 @@ def train(
     *,
     method: str = "default",
     hidden: int | None = None,
+    classes: Nesting = "auto",
     effort: Effort = "fast",
     budget_ms: float | None = None,
     target: Target = "cpu",
@@ -61,8 +62,11 @@ def train(
     started = time.perf_counter()
     options = TrainingOptions(target, precision, backbone, weights, seed, method, hidden, cache, effort, budget_ms)
     _check_options(options)
-    dataset = read_data(data, "train")
+    if classes not in get_args(Nesting):
+        raise EdgeElmError(f"classes {classes!r}: choose from {', '.join(get_args(Nesting))}")
+    dataset = read_data(data, "train", classes)
     chosen = choose_method(dataset, options)
+    _check_files(dataset)
     require_training_extra()
     from edgeelm.report import render_report
 
@@ -81,6 +85,15 @@ def train(
         if report_draft:
             report_draft.write_text(render_report(Path(output).name, summary, fitted.quality, dataset, model), "utf-8")
     return TrainingResult(Path(output), report_path, fitted.metadata, fitted.quality, latency.ms, summary)
+
+
+def _check_files(dataset: Dataset) -> None:
+    """Before torch is loaded, so that a refusal is quick."""
+    for path in dataset.paths:
+        image_header(path)
+    duplicates.report_across_splits(dataset.folder, dataset.paths)
+    if isinstance(dataset, Photos):
+        duplicates.report_across_classes(dataset)
 
 
 def _fit(method: Method, dataset: Dataset, options: TrainingOptions) -> Fitted:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import edgeelm
-from edgeelm.data.marks import write_marked_frame
+from edgeelm.data.yolo import write_marked_frame
 from edgeelm.detect.outlines import fit_outlines
 from edgeelm.simulator import Belt, BeltSettings
 from edgeelm.simulator.datasets import write_marked_frames

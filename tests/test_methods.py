@@ -11,8 +11,10 @@ import torch
 
 import edgeelm
 from edgeelm import descent
+from edgeelm.augment import relight
 from edgeelm.cache import Cache
 from edgeelm.methods import METHODS, cnn_elm, wavelet
+from edgeelm_export import model_file
 from edgeelm_runtime.metadata import FORMAT_VERSION
 
 
@@ -23,14 +25,19 @@ def short_descents(monkeypatch):
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: f"{method.task}-{method.name}")
-def test_every_method(method, line, unseen, kiln, tmp_path, command):
+def test_every_method(method, line, unseen, kiln, tmp_path, command, monkeypatch):
     taught, tested, figure, least = {
         "detect": (line.marked, unseen / "marked", "recall", 0.8),
         "classify": (line.photos, unseen / "photos", "accuracy", 0.7),
         "segment": (kiln.folder, kiln.folder, "mean_iou", 0.6),
     }[method.task]
     model = tmp_path / "model.onnx"
+    compare_with_torch, compared = model_file._check_against_torch, []
+    monkeypatch.setattr(model_file, "_check_against_torch", lambda *parts: compared.append(parts))
     command("train", taught, "-o", model, "--method", method.name)
+    *graph_and_modules, example = compared[-1]
+    for seed in range(8):  # the graph equals torch, on pictures that export never saw
+        compare_with_torch(*graph_and_modules, relight(example[::-1].copy(), np.random.default_rng(seed), 0.3, 0.1))
     assert json.loads(command("eval", model, tested, "--json"))[figure] >= least
     assert json.loads(command("run", "--model", model, "--source", line.marked / "images", "--json"))["frames"] == 4
     assert json.loads(command("bench", model, "--json"))["ms"] > 0

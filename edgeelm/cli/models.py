@@ -12,7 +12,7 @@ import click
 
 from edgeelm.cli.shared import PATH, json_option, limit_opencv, main, print_lines
 from edgeelm.methods import MAX_HIDDEN, NAMES
-from edgeelm.options import DEFAULT_BACKBONE, Effort, Precision, Target
+from edgeelm.options import DEFAULT_BACKBONE, Effort, Nesting, Precision, Target
 from edgeelm_runtime.errors import EdgeElmError
 
 _seed_option = click.option(
@@ -38,6 +38,9 @@ def demo(output: Path, items: int, seed: int) -> None:
 @click.argument("data", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, metavar="MODEL.onnx", help="The model file to write.")
 @click.option("--method", type=click.Choice(NAMES), default="default", help="One of the published methods instead.")
+@click.option(
+    "--classes", type=click.Choice(get_args(Nesting)), default="auto", help="Which of nested folders are the classes."
+)
 @click.option("--hidden", type=click.IntRange(1, MAX_HIDDEN), help="Hidden units.  [default: the method's own]")
 @click.option(
     "--effort", type=click.Choice(get_args(Effort)), default="fast", help="best is larger, and may take minutes."
@@ -61,7 +64,7 @@ def demo(output: Path, items: int, seed: int) -> None:
 def train(data: Path, output: Path, report: Path | None, no_report: bool, **options: Any) -> None:
     """Fit a model to the folder DATA.
 
-    Marked frames (images/, labels/ and classes.txt, in the YOLO layout) give a detector.
+    Marked frames (YOLO, COCO, Pascal VOC or LabelMe) give a detector.
     A folder of photos for each class gives a classifier.
     Frames with masks or scribbles (images/, masks/ and classes.txt) give a segmenter.
     """

@@ -1,41 +1,61 @@
 """Reads a data folder, and tells the task from its layout."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
-from edgeelm.data.marks import MarkedFrames, read_marked_frames
+from edgeelm.data.exports import read_export
+from edgeelm.data.marks import MarkedFrames
 from edgeelm.data.masks import MaskedFrames, read_masked_frames
 from edgeelm.data.photos import Photos, read_photos
+from edgeelm.data.splits import NAMES, Split, chosen_split, subfolders
+from edgeelm.data.yolo import read_marked_frames
 from edgeelm.methods import Task
+from edgeelm.options import Nesting
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import PathLike, visible_entries
+from edgeelm_runtime.files import PathLike, visible_files
+from edgeelm_runtime.images import list_images
 
 Dataset = MarkedFrames | MaskedFrames | Photos
-_SPLITS = {"train": ["train", "training"], "test": ["test", "testing", "val", "valid", "validation"]}
-RESERVED_FOLDERS = {"images", *_SPLITS["train"], *_SPLITS["test"]}
+RESERVED_FOLDERS = {"images", "annotations", *NAMES["train"], *NAMES["test"]}
 """Names that mean a layout, and so cannot be a class's."""
 
 
-def read_data(path: PathLike, split: Literal["train", "test"]) -> Dataset:
-    """`split` picks a subfolder, if the folder is divided into training and test data."""
+def read_data(path: PathLike, split: Split, nesting: Nesting = "auto", known: Collection[str] = ()) -> Dataset:
+    """`split` picks a part, if the data is divided for training and testing. The rest is for `read_photos`."""
     folder = Path(path)
     if not folder.is_dir():
         raise EdgeElmError(f"{folder}: {'is a file, not a' if folder.exists() else 'no such'} data folder")
-    inside = {entry.name.casefold(): entry for entry in visible_entries(folder) if entry.is_dir()}
-    if inside.keys() & _SPLITS["train"] or (inside and inside.keys() <= set(_SPLITS["test"])):
-        for name in _SPLITS[split]:
-            if name in inside:
-                return read_data(inside[name], split)
-        raise EdgeElmError(f"{folder}: is divided into splits, but has no {split}/; name the folder to use")
+    inside = subfolders(folder)
+    if "annotations" not in inside and (part := chosen_split(inside, split, folder)):
+        return read_data(part, split, nesting, known)
+    if (
+        "images" in inside
+        and "labels" in inside
+        and any(each.suffix.lower() == ".txt" for each in visible_files(inside["labels"]))
+    ):
+        return read_marked_frames(folder, *_parts(inside["images"], inside["labels"], split))
+    if "images" in inside and "masks" in inside:
+        return read_masked_frames(folder, *_parts(inside["images"], inside["masks"], split))
+    if exported := read_export(folder, split):
+        return exported
+    darknet = {name[4:-5]: each for name, each in inside.items() if name.startswith("obj_") and name.endswith("_data")}
+    of_split = chosen_split(darknet, split, folder) if len(darknet) > 1 else None
+    for home in (of_split, *darknet.values(), inside.get("images"), folder):
+        if home and any(image.with_suffix(".txt").is_file() for image in list_images(home, nested=home != folder)):
+            return read_marked_frames(folder, home, home)
     if "images" in inside:
-        if "labels" in inside:
-            return read_marked_frames(folder, inside["images"], inside["labels"])
-        if "masks" in inside:
-            return read_masked_frames(folder, inside["images"], inside["masks"])
-        raise EdgeElmError(f"{folder}: has images/ but no labels/ with YOLO text files, and no masks/")
-    return read_photos(folder, [entry for entry in visible_entries(folder) if entry.is_dir()])
+        raise EdgeElmError(f"{folder}: has images/ but no labels/ with YOLO text files, no other marks and no masks/")
+    return read_photos(folder, nesting, known)
+
+
+def _parts(images: Path, marks: Path, split: Split) -> tuple[Path, Path]:
+    """Splits may lie within, as images/train and labels/train."""
+    if len(inside := subfolders(images)) < 2 or not (part := chosen_split(inside, split, images)):
+        return images, marks
+    if not (marks / part.name).is_dir():
+        raise EdgeElmError(f"{marks}: has no {part.name}/, to go with {part}")
+    return part, marks / part.name
 
 
 def task_of(data: Dataset) -> Task:

@@ -8,10 +8,10 @@ import numpy as np
 import PIL.Image
 import PIL.ImageOps
 
-from edgeelm.data.marks import read_classes
+from edgeelm.data.text import read_classes
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.images import list_images, read_image
+from edgeelm_runtime.images import image_header, list_images, read_image
 
 UNLABELLED = 255
 _ORIENTATION = 0x0112
@@ -84,6 +84,7 @@ def _levels(mask: Array) -> list[int]:
 
 def _read_levels(path: Path, classes: int) -> tuple[Array, Array]:
     """Each pixel's number, and whether it is transparent. OpenCV would lose a palette's indices."""
+    image_header(path)
     try:
         with PIL.Image.open(path) as file:
             picture = PIL.ImageOps.exif_transpose(file)

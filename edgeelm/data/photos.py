@@ -1,6 +1,10 @@
 """A folder of photos a class."""
 
 import logging
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,10 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from edgeelm.cache import digest
+from edgeelm.data.splits import subfolders
+from edgeelm.data.text import checked_classes
+from edgeelm.options import Nesting
 from edgeelm.streaming import in_parallel
 from edgeelm_runtime.arrays import Array
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import read_bytes
+from edgeelm_runtime.files import read_bytes, visible_entries
 from edgeelm_runtime.images import list_images
 
 _log = logging.getLogger("edgeelm")
@@ -29,23 +36,46 @@ class Photos:
         return list(in_parallel(lambda path: digest(read_bytes(path)), self.paths))
 
 
-def read_photos(folder: Path, class_folders: list[Path]) -> Photos:
-    for inner in class_folders:
-        if (inner / "images").is_dir() and any((inner / marks).is_dir() for marks in ("labels", "masks")):
+def read_photos(folder: Path, nesting: Nesting = "auto", known: Collection[str] = ()) -> Photos:
+    """A model's `known` classes settle how nested folders are meant."""
+    tops = {inner: list_images(inner, nested=True) for inner in visible_entries(folder) if inner.is_dir()}
+    for inner in tops:
+        if "images" in (names := subfolders(inner)) and names.keys() & {"labels", "masks"}:
             raise EdgeElmError(f"{folder}: is not a data folder itself; did you mean {inner}?")
-    listed = {inner: list_images(inner, nested=True) for inner in class_folders}
-    if not any(listed.values()):
-        raise EdgeElmError(
-            f"{folder}: holds neither a folder of photos for each class, nor images/, labels/ and classes.txt"
-        )
+    if not any(tops.values()):
+        raise EdgeElmError(f"{folder}: holds neither a folder of photos for each class, nor images with their marks")
     if loose := list_images(folder):
         _log.warning(
             "%s: left out %d photos that are in no class's folder, such as %s", folder, len(loose), loose[0].name
         )
-    for inner in class_folders:
-        if not listed[inner]:
-            _log.warning("%s: has no photos, so it is not a class", inner)
-            del listed[inner]
-    class_ids = np.repeat(np.arange(len(listed)), [len(paths) for paths in listed.values()])
-    paths = [path for paths in listed.values() for path in paths]
-    return Photos(folder, [inner.name for inner in listed], paths, class_ids)
+    for inner in [inner for inner, paths in tops.items() if not paths]:
+        _log.warning("%s: has no photos, so it is not a class", inner)
+        del tops[inner]
+    homes = {path: top for top, paths in tops.items() for path in paths}
+    if nesting == "deepest" or (nesting == "auto" and _are_groups(tops, known)):
+        homes = dict(sorted(((path, path.parent) for path in homes), key=lambda pair: pair[1].name.casefold()))
+    numbers = {home: number for number, home in enumerate(dict.fromkeys(homes.values()))}
+    classes = checked_classes([unicodedata.normalize("NFC", home.name) for home in numbers], folder)
+    return Photos(folder, classes, list(homes), np.array([numbers[home] for home in homes.values()]))
+
+
+def _are_groups(tops: dict[Path, list[Path]], known: Collection[str]) -> bool:
+    """Whether the top folders hold classes, and are not classes themselves."""
+    homes = {top: {path.parent for path in paths} for top, paths in tops.items()}
+    names = Counter(home.name.casefold() for each in homes.values() for home in each)
+    if known:
+        spellings = {name.casefold() for name in known}
+        return len(spellings & names.keys()) > len(spellings & {top.name.casefold() for top in tops})
+    if len(tops) == 1:
+        return len(names) > 1
+    for top, inner in homes.items():
+        # Names that recur in other classes, or that have numbers, are of days, cameras or lots.
+        wordy = sorted(
+            home.name for home in inner if names[home.name.casefold()] == 1 and not re.search(r"\d", home.name)
+        )
+        if top not in inner and len(wordy) > 1:
+            raise EdgeElmError(
+                f"{top}: is it one class, or a group of classes such as {wordy[0]} and {wordy[1]}? "
+                "Train with --classes top or --classes deepest"
+            )
+    return False

@@ -1,7 +1,7 @@
 """Marked frames made ready to learn from: outlined, scaled and split into folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from edgeelm.folds import block_folds
 from edgeelm.streaming import Spool, in_parallel
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.images import resize
+from edgeelm_runtime.images import image_header, resize
 from edgeelm_runtime.models import scaled_size
 from edgeelm_runtime.progress import progress
 
@@ -73,6 +73,7 @@ def outline(marks: MarkedFrame) -> tuple[Outlines, tuple[int, int]]:
 
 
 def prepare_lessons(data: MarkedFrames, images: Spool, outliner: Outliner = outline) -> Lessons:
+    data = replace(data, frames=list(map(_snapped, data.frames)))
     outlined = list(progress(in_parallel(outliner, data.frames), "Reading marks", len(data.frames)))
     shapes = Outlines(np.concatenate([outlines.table for outlines, _ in outlined]))
     are_plump = bool(np.percentile(shapes.reaches / shapes.radii, 90) < _PLUMP_ASPECT)
@@ -93,6 +94,15 @@ def prepare_lessons(data: MarkedFrames, images: Spool, outliner: Outliner = outl
         groups.append(groups[-1] + bool(is_new))
         before = thumbnail
     return Lessons(frames, images, long_side_px, _folds(np.array(groups[1:]), frames), are_plump)
+
+
+def _snapped(marks: MarkedFrame) -> MarkedFrame:
+    """To quarters of a pixel, so that the same boxes give the same model however a format rounds them."""
+    steps = 4 * np.array(image_header(marks.path).upright_size * 2)
+    boxes = np.round(marks.boxes * steps)
+    boxes[:, :2] = np.minimum(boxes[:, :2], steps[:2] - 1)
+    boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 1)
+    return replace(marks, boxes=boxes / steps)
 
 
 def _whole(marks: MarkedFrame) -> Array:

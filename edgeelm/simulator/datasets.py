@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-from edgeelm.data.marks import write_marked_frame
+from edgeelm.data.yolo import write_marked_frame
 from edgeelm.simulator.belt import Belt
 from edgeelm_runtime.images import close_up, encode_image
 

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from edgeelm.data.marks import NOT_ITEMS_FOLDER, UNFINISHED_FILE, read_marked_frames, write_boxes
+from edgeelm.data.yolo import NOT_ITEMS_FOLDER, UNFINISHED_FILE, read_marked_frames, write_boxes
 from edgeelm.teaching.marking import ClassNumber, Marking, Share, write_lines
 
 _LEAST_SIDE, _ROUNDING = 1e-4, 5e-5

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta
 
-from edgeelm.data.marks import read_classes
+from edgeelm.data.text import read_classes
 from edgeelm_runtime.arrays import Image
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.files import inside, replacing

@@ -26,7 +26,7 @@ class Models:
             state = digest(target, [(path, path.stat().st_mtime_ns) for path in files])
             if self._made_from.get(data) != state:
                 options = asdict(replace(self._options, target=target))
-                result = train(self._folder / data, self._scratch / FILES[data], report=False, **options)
+                result = train(self._folder / data, self._scratch / FILES[data], classes="top", report=False, **options)
                 self._made_from[data] = state
                 self.findings[data] = [line for line in result.summary if line[0] in ("Quality", "Weak classes")]
         return self._scratch / FILES[data]

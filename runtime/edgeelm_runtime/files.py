@@ -4,18 +4,21 @@ import os
 import re
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
 from edgeelm_runtime.errors import EdgeElmError
+from edgeelm_runtime.limits import MAX_MODEL_BYTES
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _STREAM_FOLDERS = Path("/dev"), Path("/dev/fd")
 
 
-def read_bytes(path: PathLike) -> bytes:
+def read_bytes(path: PathLike, most: int = MAX_MODEL_BYTES) -> bytes:
     try:
+        if Path(path).stat().st_size > most or Path(path).is_char_device():
+            raise EdgeElmError(f"{path}: is larger than the limit of {most // 10**6} MB")
         return Path(path).read_bytes()
     except OSError as error:
         raise EdgeElmError(f"{path}: {error.strerror}") from error
@@ -23,8 +26,21 @@ def read_bytes(path: PathLike) -> bytes:
 
 def visible_entries(folder: Path) -> list[Path]:
     """A folder's entries without the system's litter, with numbers in order: 2 comes before 10."""
-    entries = (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+    entries = (
+        entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX", "@eaDir", "$RECYCLE.BIN"))
+    )
     return sorted(entries, key=_natural_order)
+
+
+def visible_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    """Those of its subfolders too. A link back to a folder above is passed over."""
+    found, above = [], (*above, folder.resolve())
+    for entry in visible_entries(folder):
+        if not entry.is_dir():
+            found.append(entry)
+        elif entry.resolve() not in above:
+            found += visible_files(entry, above)
+    return found
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], str]:
@@ -59,14 +75,15 @@ def replacing(path: PathLike) -> Iterator[Path]:
     # The suffix stays, because OpenCV picks a format by it.
     draft = final.with_name(f".edgeelm-{secrets.token_hex(4)}{final.suffix}")
     try:
-        final.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
-    except OSError as error:
-        raise EdgeElmError(f"{path}: cannot be written: {error.strerror}") from error
-    try:
+        try:
+            final.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch()
+        except OSError as error:
+            raise EdgeElmError(f"{path}: cannot be written: {error.strerror}") from error
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         draft.replace(final)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

@@ -1,19 +1,45 @@
 """The one image reader and the one resize, for training and running alike."""
 
+import io
+import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import PIL.Image
+import PIL.ImageOps
+from PIL import ExifTags
 
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import PathLike, read_bytes, visible_entries
+from edgeelm_runtime.files import PathLike, read_bytes, visible_entries, visible_files
+from edgeelm_runtime.limits import MAX_IMAGE_BYTES, MAX_PIXELS
 
-_READABLE = {".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_READABLE = {".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 # Listed too, so that a photo that OpenCV cannot read is named rather than passed over.
-_OTHER_PHOTOS = {".arw", ".avif", ".cr2", ".cr3", ".dng", ".gif", ".heic", ".heif", ".jxl", ".nef"}
+_OTHER_PHOTOS = {
+    ".arw",
+    ".avif",
+    ".cr2",
+    ".cr3",
+    ".dng",
+    ".gif",
+    ".heic",
+    ".heif",
+    ".jp2",
+    ".jxl",
+    ".nef",
+    ".orf",
+    ".psd",
+    ".raf",
+    ".rw2",
+}
+_FORMATS = "JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF"
 _HALVE_ABOVE = 2.1
 _CLOSE_UP_MARGIN = 1.15
+
+warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)  # our own limit is higher
 
 
 def is_image(path: Path) -> bool:
@@ -21,22 +47,66 @@ def is_image(path: Path) -> bool:
 
 
 def list_images(folder: Path, nested: bool = False) -> list[Path]:
-    found = []
-    for entry in visible_entries(folder):
-        if is_image(entry):
-            found.append(entry)
-        elif nested and entry.is_dir():
-            found += list_images(entry, nested)
-    return found
+    return list(filter(is_image, visible_files(folder) if nested else visible_entries(folder)))
+
+
+class Header(NamedTuple):
+    size: tuple[int, int]
+    orientation: int
+    has_transparency: bool
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return self.size[::-1] if self.orientation >= 5 else self.size
+
+
+def check_pixels(width: float, height: float, name: PathLike) -> None:
+    if width * height > MAX_PIXELS:
+        raise EdgeElmError(f"{name}: is {width:.0f}x{height:.0f}; the limit is {MAX_PIXELS // 10**6} megapixels")
+
+
+def _unreadable(path: PathLike) -> EdgeElmError:
+    return EdgeElmError(f"{path}: not a readable image; it is damaged, or needs converting to JPEG or PNG")
+
+
+def image_header(path: PathLike, data: bytes | None = None) -> Header:
+    """What can be known without decoding. It refuses a picture that is too large."""
+    try:
+        with PIL.Image.open(path if data is None else io.BytesIO(data), formats=_FORMATS) as file:
+            check_pixels(*file.size, path)
+            # The plain method, since a PNG's own would decode it all to look for a late tag.
+            orientation = PIL.Image.Image.getexif(file).get(ExifTags.Base.Orientation, 1)
+            return Header(file.size, orientation if orientation in range(1, 9) else 1, file.has_transparency_data)
+    except PIL.Image.DecompressionBombError:
+        raise EdgeElmError(f"{path}: is far past the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        cause = getattr(error, "strerror", None)
+        raise (EdgeElmError(f"{path}: {cause}") if cause else _unreadable(path)) from error
 
 
 def read_image(path: PathLike) -> Image:
-    """The picture as 8-bit BGR, turned upright by its EXIF tag."""
-    data = read_bytes(path)
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
-    if image is None:
-        raise EdgeElmError(f"{path}: not a readable image; it is damaged, or needs converting to JPEG or PNG")
+    """The picture as 8-bit BGR, turned upright by its EXIF tag, and laid on white where it is transparent."""
+    data = read_bytes(path, MAX_IMAGE_BYTES)
+    if image_header(path, data).has_transparency:
+        return _on_white(path, data)
+    if (image := cv2.imdecode(encoded := np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)) is None:
+        raise _unreadable(path)
+    if image[::8, ::8].max() < 16:
+        stored = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED))
+        if stored.dtype == np.uint16 and 0 < stored.max() < 2**12:
+            raise EdgeElmError(
+                f"{path}: uses only 12 or fewer of its 16 bits, so it would read as black; save it with 8"
+            )
     return image
+
+
+def _on_white(path: PathLike, data: bytes) -> Image:
+    try:
+        picture = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(data), formats=_FORMATS)).convert("RGBA")
+    except (OSError, ValueError, SyntaxError) as error:
+        raise _unreadable(path) from error
+    laid = PIL.Image.alpha_composite(PIL.Image.new("RGBA", picture.size, "white"), picture)
+    return cv2.cvtColor(np.asarray(laid), cv2.COLOR_RGBA2BGR)
 
 
 def encode_image(image: Image, suffix: str) -> bytes:

@@ -1,5 +1,6 @@
 """One frame in; verdicts out, and what the ejector must know to act on them. No I/O and no clock."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -106,6 +107,8 @@ class Inspector:
         return verdicts, Look(frame.time_s, motion.position_mm, speed_mm_s, shots, unseen, margin_px * self._mm_per_px)
 
     def _start(self, frame: Frame) -> None:
+        if self.recipe.detector and (mismatch := self.recipe.detector.shape_mismatch(frame.image)):
+            logging.getLogger(__name__).warning("%s: %s", "".join(self.recipe.files[:1]), mismatch)
         view = self._view = self.sorter.region or Region(0, 0, frame.image.shape[1], frame.image.shape[0])
         self._length_px = view.width if self._sideways else view.height
         if self._settings.belt.direction and isinstance(self.sorter, Sorter):

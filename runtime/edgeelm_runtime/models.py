@@ -48,6 +48,17 @@ class Detector:
         self._graph = graph
         self._fixed_size = graph.fixed_size
 
+    def shape_mismatch(self, image: Image) -> str | None:
+        """A frame is scaled by its longer side, which is right only for the view that was marked."""
+        (height, width), made = image.shape[:2], self.metadata.origin
+        (short, long), (made_short, made_long) = sorted((width, height)), sorted((made.width, made.height))
+        if long == made_long or abs(long / short * made_short / made_long - 1) < _MAX_STRETCH - 1:
+            return None
+        return (
+            f"it learnt from {made.width}x{made.height} frames, and these are {width}x{height}, another shape; "
+            "if items take another share of the longer side, they will be miscounted, so mark one of these frames"
+        )
+
     def is_worth_narrowing(self, image: Image, view: Region) -> bool:
         """Whether to look at less of the view would save much."""
         scale = self.metadata.long_side_px / max(image.shape[:2])

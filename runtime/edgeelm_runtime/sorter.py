@@ -93,7 +93,9 @@ class Sorter:
                 f"but those before it were {self._shape[1]}x{self._shape[0]}"
             )
         self.tracker.view = self._where_to_look(image, elapsed)
-        ended = self.tracker.update(self._detector.detect(image, self.tracker.view, poses=self._measure), self._frame)
+        if len(found := self._detector.detect(image, self.tracker.view, poses=self._measure)) > MAX_ITEMS_IN_FRAME:
+            raise EdgeElmError(f"frame {self._frame} shows {len(found)} items; the limit is {MAX_ITEMS_IN_FRAME}")
+        ended = self.tracker.update(found, self._frame)
         tracks = self.tracker.tracks
         passages = self._counter.update(tracks, ended, self._frame)
         self._travel += self.tracker.belt_velocity * elapsed

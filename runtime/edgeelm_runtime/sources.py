@@ -12,7 +12,7 @@ import cv2
 from edgeelm_runtime.arrays import Image
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.files import PathLike
-from edgeelm_runtime.images import is_image, list_images, read_image
+from edgeelm_runtime.images import check_pixels, is_image, list_images, read_image
 from edgeelm_runtime.line.settings import Camera
 
 _DEFAULT_FPS = 30.0
@@ -60,7 +60,10 @@ def check_size(image: Image, settings: Camera, name: str) -> None:
 
 def open_video(path: Path, *properties: int) -> cv2.VideoCapture:
     # An absolute path, so that FFmpeg never takes "10:30.mp4" for a protocol.
-    return cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG, properties)
+    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG, properties)
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # not every version turns a phone's video upright unasked
+    check_pixels(capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT), path)
+    return capture
 
 
 class Replay:

@@ -12,6 +12,7 @@ from msgspec import inspect
 import edgeelm
 from edgeelm import EdgeElmError
 from edgeelm_runtime.cameras.addresses import describe, kind_of
+from edgeelm_runtime.line.mistakes import Mistake
 from edgeelm_runtime.line.reading import parse, read_line_file
 from edgeelm_runtime.line.secrets import holds_password, reveal
 from edgeelm_runtime.line.settings import LineSettings
@@ -76,6 +77,31 @@ def test_a_mistake_gets_its_key_its_reason_and_the_nearest_name(old, new, messag
     assert old in GOOD
     with pytest.raises(EdgeElmError, match=re.escape(message)):
         parse(GOOD.replace(old, new, 1).encode())
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("name = \u201ceggs\u201d", "straight quotes"),
+        ("name\u00a0= 'eggs'", "no-break"),
+        ('model = "C:\\models\\eggs.onnx"', "single quotes"),
+        ("min_score = 0,7", "with a point"),
+        ("[view]\nmm_per_px = 0.4 mm", "number alone"),
+        ("[mqtt]\ntls = True", "small letters"),
+        ("name: eggs", "equals sign"),
+        ("; the line", "starts with #"),
+        ("[mqtt]\npassword = hunter2", "in quotes"),
+    ],
+)
+def test_a_slip_of_typing_gets_its_line_and_what_to_do(typed, advice):
+    with pytest.raises(Mistake, match=f"at line .*{advice}") as refusal:
+        parse(f"{typed}\r\n".encode())
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_path_with_backslashes(tmp_path):
+    (tmp_path / "line.toml").write_text("model = 'models\\new.onnx'")
+    assert read_line_file(tmp_path / "line.toml").model == str(tmp_path / "models/new.onnx")
 
 
 def test_as_windows_saves_it():

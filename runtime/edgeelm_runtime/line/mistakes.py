@@ -19,6 +19,17 @@ _PLAIN_WORDS = {
     "`int`": "a whole number",
     "`bool`": "true or false",
 }
+_SLIPS = {
+    "[\u201c\u201d\u2018\u2019]": 'use straight quotes, "like these", and not a word processor\'s',
+    "[\u00a0\u3000]": "it has a no-break or a wide space; type an ordinary one",
+    r'=\s*"[^"]*\\': "put a path with \\ in 'single quotes'",
+    r"=\s*-?\d+,\d+\s*$": "write a decimal with a point, and a large number with no comma",
+    r"=\s*[\d.]+\s*[a-zA-Z%]+\s*$": "write the number alone; its unit is in the key's name",
+    r"(?i)=\s*(true|false|yes|no|on|off)\s*$": "write true or false, in small letters",
+    r"^\s*[\w.]+\s*:": "write key = value, with an equals sign",
+    r"^\s*(;|//)": "a comment starts with #",
+    r"=\s*[^\s\d\"'\[{]": "put text in quotes",
+}
 
 
 class Mistake(EdgeElmError):
@@ -33,6 +44,13 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     if close := close or difflib.get_close_matches(name.casefold(), by_spelling, 1):
         return f"did you mean {by_spelling[close[0]]!r}?"
     return f"choose from {', '.join(by_spelling.values())}" if by_spelling else "there are none to choose from"
+
+
+def typing_advice(text: str, error: str) -> str:
+    """The end of a message about bad TOML. The line itself is not shown, since it may hold a password."""
+    found, lines = re.search(r"at line (\d+)", error), text.split("\n")
+    line = lines[int(found[1]) - 1] if found else lines[-1]
+    return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
 
 
 def explain(error: msgspec.ValidationError, document: dict[str, Any]) -> Mistake:

@@ -14,7 +14,7 @@ from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.files import PathLike
 from edgeelm_runtime.geometry import Line, Region
 from edgeelm_runtime.line.checks import check
-from edgeelm_runtime.line.mistakes import Mistake, explain, nearest
+from edgeelm_runtime.line.mistakes import Mistake, explain, nearest, typing_advice
 from edgeelm_runtime.line.settings import FORMAT_VERSION, LineSettings, Provider
 
 Table = TypeVar("Table", bound=msgspec.Struct)
@@ -30,9 +30,15 @@ def read_line_file(path: PathLike) -> LineSettings:
     except Mistake as mistake:
         raise EdgeElmError(f"{path}: {mistake}") from mistake
     folder = Path(path).absolute().parent
-    settings = with_paths(settings, lambda name: str(folder / os.path.expanduser(name)))  # noqa: PTH111
-    records = folder / Path(settings.records.folder or f"{settings.name}-records").expanduser()
+    settings = with_paths(settings, lambda name: str(_beside(folder, name)))
+    records = _beside(folder, settings.records.folder or f"{settings.name}-records")
     return replace(settings, records=replace(settings.records, folder=str(records)))
+
+
+def _beside(folder: Path, name: str) -> Path:
+    """A file that was written on Windows may part its folders with backslashes."""
+    as_written = folder / os.path.expanduser(name)  # noqa: PTH111
+    return as_written if os.path.lexists(as_written) else folder / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
 
 
 def line_settings(
@@ -74,11 +80,11 @@ def parse(data: bytes) -> LineSettings:
     if len(data) > _MAX_BYTES:
         raise Mistake("", "is over 1 MB, too large for a line file")
     try:
-        document = tomli.loads(data.decode("utf-8-sig"))
+        document = tomli.loads(text := data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise Mistake("", "is not UTF-8 text; save it as UTF-8") from None
     except (tomli.TOMLDecodeError, RecursionError) as error:
-        raise Mistake("", f"is not valid TOML: {error}") from None
+        raise Mistake("", f"is not valid TOML: {error}{typing_advice(text, str(error))}") from None
     if isinstance(version := document.get("format_version"), int) and version > FORMAT_VERSION:
         raise Mistake("format_version", f"{version} is newer than the {FORMAT_VERSION} known here; upgrade edgeelm")
     try:

@@ -59,7 +59,8 @@ class Installation:
         sums = checksums(BUNDLE)
         for name, checksum in sums.items():
             path = (BUNDLE / name).resolve()
-            if BUNDLE not in path.parents or not path.is_file() or digest(path) != checksum:
+            is_plain = BUNDLE in path.parents and path.relative_to(BUNDLE).as_posix() == name
+            if not is_plain or not path.is_file() or digest(path) != checksum:
                 raise Refusal(f"{name} is missing, damaged or edited; copy the bundle again")
         facts = json.loads((BUNDLE / "bundle.json").read_text())
         can_run = self._check_box(facts["machine"], facts["python"])

@@ -1,0 +1,82 @@
+"""Reading the text files that come with pictures."""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from edgeelm_runtime.errors import EdgeElmError, first_line
+from edgeelm_runtime.files import read_bytes, visible_entries
+from edgeelm_runtime.limits import MAX_CLASSES, MAX_MARKS_BYTES
+
+_CLASS_FILES = "classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names", "_darknet.labels"
+
+
+def read_text(path: Path) -> str:
+    try:
+        text = read_bytes(path, MAX_MARKS_BYTES).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise EdgeElmError(f"{path}: is not UTF-8 text; save it as UTF-8")
+    return text
+
+
+def read_lines(path: Path) -> list[str]:
+    return [line.strip() for line in read_text(path).splitlines()]
+
+
+def find_class_file(*homes: Path) -> Path | None:
+    listings = ({entry.name.casefold(): entry for entry in visible_entries(home)} for home in homes if home.is_dir())
+    return next((listing[name] for listing in listings for name in _CLASS_FILES if name in listing), None)
+
+
+def read_classes(folder: Path, labels: Path) -> list[str]:
+    if not (path := find_class_file(folder, labels, folder.absolute().parent)):
+        raise EdgeElmError(f"{folder}: has no classes.txt, which names the classes, one on each line, and no data.yaml")
+    classes = _names_in_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else _names_in_lines(path)
+    return checked_classes(classes, path)
+
+
+def checked_classes(classes: list[str], source: Path) -> list[str]:
+    if not classes:
+        raise EdgeElmError(f"{source}: names no class")
+    if len(classes) > MAX_CLASSES:
+        raise EdgeElmError(f"{source}: has {len(classes)} classes; the limit is {MAX_CLASSES}")
+    for index, name in enumerate(classes):
+        if not name or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
+            raise EdgeElmError(f"{source}: the class {name!r} needs a name of ordinary characters, in UTF-8")
+        if name in classes[:index]:
+            raise EdgeElmError(f"{source}: names the class {name!r} twice")
+    return classes
+
+
+def _names_in_lines(path: Path) -> list[str]:
+    lines = read_lines(path)
+    while lines and not lines[-1]:
+        lines.pop()
+    if "" in lines:
+        number = lines.index("") + 1
+        raise EdgeElmError(f"{path}: line {number} is blank, which leaves the later classes' numbers in doubt")
+    numbered = [found for line in lines if (found := re.fullmatch(r"(\d+)\s*[:,\s]\s*(.+)", line))]
+    return (
+        [found[2] for found in numbered]
+        if [found[1] for found in numbered] == list(map(str, range(len(lines))))
+        else lines
+    )
+
+
+def _names_in_yaml(path: Path) -> list[str]:
+    try:
+        # This loader keeps every value as text, so a class may be called `no` or `1`.
+        document = yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise EdgeElmError(f"{path}: is not valid YAML: {' '.join(str(error).split()) or first_line(error)}") from None
+    names = document.get("names") if isinstance(document, dict) else None
+    if isinstance(names, dict):
+        names = [names.get(str(number)) for number in range(len(names))]
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise EdgeElmError(f"{path}: needs `names`: a list of the classes, or a table of them numbered from 0")
+    if "kpt_shape" in document:
+        raise EdgeElmError(f"{path}: is of keypoints; export boxes or polygons instead")
+    return [name.strip() for name in names]

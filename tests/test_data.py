@@ -12,7 +12,7 @@ from edgeelm_runtime.images import encode_image, resize
 NOISE = np.random.default_rng(0).integers(0, 256, (60, 90, 3), np.uint8)
 JPEG, PNG = encode_image(NOISE, ".jpg"), encode_image(NOISE, ".png")
 MARKED = {"classes.txt": b"egg\n", "images/a.jpg": JPEG, "labels/a.txt": b"0 0.5 0.5 0.2 0.4\n"}
-PHOTOS = {"good/a.jpg": JPEG, "bad/a.jpg": JPEG}
+PHOTOS = {"good/a.jpg": JPEG, "bad/a.jpg": encode_image(~NOISE, ".jpg")}
 
 
 def make(folder, files):

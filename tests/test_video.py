@@ -2,6 +2,7 @@
 
 import subprocess
 
+import cv2
 import pytest
 
 import edgeelm
@@ -60,13 +61,17 @@ def test_a_stated_count_that_is_too_low_loses_no_frame(line, tmp_path):
 
 
 @pytest.mark.parametrize("later", ["960:640", "320:320"])
-def test_a_size_that_changes_midway_counts_the_same(line, tmp_path, later):
+def test_a_size_that_changes_midway_counts_the_same_or_is_refused(line, tmp_path, later):
     halves = [
         ffmpeg("-i", line.video, "-vf", f"scale={size}", *_QUALITY, tmp_path / f"{number}.h264")
         for number, size in enumerate(("480:320", later))
     ]
     (tmp_path / "both.h264").write_bytes(b"".join(half.read_bytes() for half in halves))
-    assert edgeelm.run(line.detector, tmp_path / "both.h264").items == 40
+    if cv2.getVersionMajor() >= 5:
+        assert edgeelm.run(line.detector, tmp_path / "both.h264").items == 40
+    else:
+        with pytest.raises(edgeelm.EdgeElmError, match="changes size midway"):
+            edgeelm.run(line.detector, tmp_path / "both.h264")
 
 
 def test_another_shape_than_the_marked_frames_is_pointed_out(line, tmp_path, caplog):

@@ -1,6 +1,7 @@
 """Marks as COCO, Pascal VOC and LabelMe give them: by name, in pixels."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -44,9 +45,13 @@ class _Outline(Struct):
 
 
 def kind_of(path: Path) -> str | None:
-    if path.suffix.lower() == ".xml":
-        return "voc" if _xml(path).tag.startswith("annotation") else None
-    if path.suffix.lower() != ".json" or not read_text(path).lstrip().startswith("{"):
+    """Whatever looks like marks is read strictly, so that a damaged file is named and not passed over."""
+    if (suffix := path.suffix.lower()) not in (".xml", ".json"):
+        return None
+    letters = read_bytes(path, MAX_MARKS_BYTES).replace(b"\0", b"")
+    if suffix == ".xml":
+        return "voc" if b"<annotation" in letters else None
+    if not re.search(rb'"(shapes|annotations|categories)"', letters):
         return None
     outline = _decoded(path, _Outline)
     return "labelme" if outline.shapes else "coco" if outline.annotations and outline.images else None
@@ -70,7 +75,7 @@ class _CocoItem(Struct):
     category_id: int | str
     bbox: list[float] | None = None
     segmentation: msgspec.Raw = msgspec.Raw(b"null")
-    iscrowd: bool | None = False
+    iscrowd: float | bool | None = False
 
 
 class _Coco(Struct):

@@ -1,10 +1,12 @@
 """What a source of frames offers, and the recorded kind: a video file or a folder of frames."""
 
+import re
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, Protocol, TypeAlias
 
 import cv2
@@ -19,6 +21,7 @@ _DEFAULT_FPS = 30.0
 _FRAMES_AHEAD = 3
 _MAX_DECODE_THREADS = 4
 _READS_PAST_DAMAGE = 300
+_PARAMETER_SET = re.compile(rb"\x00\x00\x01(?:[\x27\x47\x67]|\x42\x01).+?(?=\x00\x00\x01)", re.DOTALL)
 
 
 Trouble: TypeAlias = tuple[str, str]
@@ -139,6 +142,21 @@ class Recording:
             raise EdgeElmError(f"{self.path}: is damaged after frame {count - 1}; items there would go uncounted")
         if self._is_cut_short(count, last_ms):
             raise EdgeElmError(f"{self.path}: is cut short: it ends after {count} of its {self.expected_frames} frames")
+        if cv2.getVersionMajor() < 5 and len(self._sizes()) > 1:  # later versions scale the frames; these garble them
+            raise EdgeElmError(f"{self.path}: changes size midway; write it anew with ffmpeg, or use OpenCV 5")
+
+    def _sizes(self) -> set[tuple[int, ...]]:
+        """Of H.264 or H.265: each key frame that brings a new parameter set is opened alone."""
+        packets, firsts, sizes = open_video(self.path, cv2.CAP_PROP_FORMAT, -1), dict[bytes, bytes](), set()
+        while (packet := packets.read()[1]) is not None:
+            if packets.get(cv2.CAP_PROP_LRF_HAS_KEY_FRAME) and (found := _PARAMETER_SET.search(packet.tobytes())):
+                firsts.setdefault(found[0], packet.tobytes())
+        with TemporaryDirectory() as folder:
+            for data in firsts.values() if len(firsts) > 1 else ():
+                (alone := Path(folder, "alone")).write_bytes(data)
+                if (image := open_video(alone).read()[1]) is not None:
+                    sizes.add(image.shape[:2])
+        return sizes
 
     def _is_cut_short(self, count: int, last_ms: float) -> bool:
         enough = 0.97 * self.expected_frames - 2

@@ -27,6 +27,8 @@ class CellRegressions:
         """Unless a finished frame shows the belt, it is guessed to be what is unmarked and unlike any marked item."""
         core, core_weights, _, class_ids, unmarked = _answers(sample)
         width, self._unmarked_weight = sample_hidden.shape[1], 0 if belt_is_shown else _UNMARKED_WEIGHT
+        # Without a finished frame, few cells are known to lie between items, and it would swell them together.
+        self._misread_weight = _MISREAD_WEIGHT if belt_is_shown else 0
         likeness = torch.zeros_like(core)
         for _ in range(1 if belt_is_shown else 1 + _SUSPECTING_ROUNDS):
             pilot = RidgeRegression(width, 4)
@@ -53,7 +55,9 @@ class CellRegressions:
         tempting = (likeness.amax(dim=1) - _TEMPTING_FROM).clamp(0, 0.5) * (depth_px.amax(dim=1) == 0) * ~unmarked
         # So are the places where an item looks least like one, and where two look most like one.
         misread = (((core - likeness).abs().amax(dim=1) - _MISREAD_FROM).clamp(0, 0.5)) * (depth_px.amax(dim=1) > 0)
-        core_weights *= (1 + _TEMPTING_WEIGHT * tempting + _MISREAD_WEIGHT * misread) * self._trust(unmarked, likeness)
+        core_weights *= (1 + _TEMPTING_WEIGHT * tempting + self._misread_weight * misread) * self._trust(
+            unmarked, likeness
+        )
         inside = class_ids >= 0
         classes = torch.nn.functional.one_hot(class_ids[inside], len(self._class_weights))
         details = torch.cat([depth_px[inside] / CELL_PX, classes], dim=1)

@@ -11,7 +11,7 @@ from edgeelm.detect.features import CellNetwork
 from edgeelm.detect.lessons import Outliner, outline, prepare_lessons
 from edgeelm.detect.regressions import CellRegressions
 from edgeelm.detect.tiles import TileMaker
-from edgeelm.detect.trainer import describe, hidden_units, true_up_boxes
+from edgeelm.detect.trainer import describe, true_up_boxes
 from edgeelm.elm import NEVER_HELD_OUT
 from edgeelm.options import TrainingOptions
 from edgeelm.streaming import Spool
@@ -22,7 +22,7 @@ from edgeelm_runtime.geometry import Region
 from edgeelm_runtime.images import resize
 from edgeelm_runtime.models import place_items, scaled_size
 
-_TILES, _BATCH_TILES = 64, 8
+_TILES, _BATCH_TILES, _UNITS = 64, 8, 256
 _CLEAR_SCORE, _CLEAR_CLASS = 0.9, 0.8
 
 
@@ -34,7 +34,7 @@ class DetectorSketch:
             make_tile = TileMaker(lessons, options.seed, (_TILES, _TILES))
             tiles = [make_tile(number) for number in range(make_tile.count)]
             images = torch.from_numpy(np.stack([tile.image for tile in tiles]))
-            self._network = CellNetwork(backbone, images[::4], hidden_units(lessons, options), options.seed)
+            self._network = CellNetwork(backbone, images[::4], _UNITS, options.seed)
             hidden = torch.cat([self._network(batch) for batch in images.split(_BATCH_TILES)])
             rows = self._network.standardised
             regressions = CellRegressions(tiles[::2], rows(hidden[::2]), len(data.classes), 1, lessons.show_belt)

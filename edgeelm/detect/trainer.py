@@ -43,7 +43,7 @@ def fit(data: MarkedFrames, options: TrainingOptions) -> Fitted:
         sample_images = [tile.image for tile in sample]
         backbone = Backbone(options.backbone, options.weights, max_stride=CELL_PX)
         module = CellNetwork(
-            backbone, torch.from_numpy(np.stack(sample_images)), hidden_units(lessons, options), options.seed
+            backbone, torch.from_numpy(np.stack(sample_images)), _hidden_units(lessons, options), options.seed
         )
         graph = FeatureGraph.of(module, sample_images[0], any_size=True)
         graphs = precision.candidates(graph, sample_images[::3], options)
@@ -82,7 +82,7 @@ def fit(data: MarkedFrames, options: TrainingOptions) -> Fitted:
     return Fitted(export(graph, solution.readout, ["maps"], metadata, examples), metadata, quality, reason, notes)
 
 
-def hidden_units(lessons: Lessons, options: TrainingOptions) -> int:
+def _hidden_units(lessons: Lessons, options: TrainingOptions) -> int:
     return options.hidden or (768 if options.effort == "best" else 128 if lessons.are_plump else 256)
 
 

@@ -18,6 +18,7 @@ from edgeelm_runtime.images import read_image, resize
 from edgeelm_runtime.models import Classifier
 
 _SIDE_PX, _BATCH = 96, 64
+_COLOUR_WEIGHTS = np.array([0.1, 1, 0.6], np.float32)  # for each level of L, a and b
 _COMPONENTS, _MOST_GROUPS = 16, 24
 
 
@@ -54,10 +55,10 @@ class LookAlikes:
         backbone = Backbone(self._options.backbone, self._options.weights, max_stride=16)
 
         def look_at(images: list[Image]) -> Array:
-            stages = backbone(
-                torch.from_numpy(np.stack([resize(_middle(image), _SIDE_PX, _SIDE_PX) for image in images]))
-            )
-            return torch.cat([part for stage in stages for part in torch.std_mean(stage, dim=(2, 3))], dim=1).numpy()
+            middles = np.stack([resize(_middle(image), _SIDE_PX, _SIDE_PX) for image in images])
+            stages = backbone(torch.from_numpy(middles))
+            colours = np.array([cv2.mean(cv2.cvtColor(each, cv2.COLOR_BGR2Lab))[:3] for each in middles], np.float32)
+            return np.hstack([colours, *(part.numpy() for stage in stages for part in torch.std_mean(stage, dim=(2, 3)))])
 
         return look_at
 
@@ -88,7 +89,10 @@ class LookAlikes:
     def _cluster(self, pictures: list[str]) -> list[list[str]]:
         """Like groups lie side by side, and each starts with its most typical pictures."""
         looks = np.array([self._looks[each] for each in pictures])
-        looks = (looks - looks.mean(axis=0)) / (looks.std(axis=0) + 0.5 * looks.std(axis=0).mean() + 1e-6)
+        colours, patterns = np.hsplit(looks - looks.mean(axis=0), [3])
+        patterns /= patterns.std(axis=0) + 0.5 * patterns.std(axis=0).mean() + 1e-6
+        # A plain difference of tint outweighs any of pattern; one of brightness may be only shadow.
+        looks = np.hstack([colours * _COLOUR_WEIGHTS, patterns])
         points = np.ascontiguousarray(looks @ np.linalg.eigh(looks.T @ looks)[1][:, -_COMPONENTS:])
         if (wanted := min(_MOST_GROUPS, round(math.sqrt(len(pictures) / 3)))) < 2:
             return [pictures]

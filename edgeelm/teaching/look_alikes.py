@@ -58,7 +58,9 @@ class LookAlikes:
             middles = np.stack([resize(_middle(image), _SIDE_PX, _SIDE_PX) for image in images])
             stages = backbone(torch.from_numpy(middles))
             colours = np.array([cv2.mean(cv2.cvtColor(each, cv2.COLOR_BGR2Lab))[:3] for each in middles], np.float32)
-            return np.hstack([colours, *(part.numpy() for stage in stages for part in torch.std_mean(stage, dim=(2, 3)))])
+            return np.hstack(
+                [colours, *(part.numpy() for stage in stages for part in torch.std_mean(stage, dim=(2, 3)))]
+            )
 
         return look_at
 

@@ -53,7 +53,7 @@ def pretrained(name: str, weights: PathLike | None, **how: Any) -> Any:
     if weights and not Path(weights).is_file():
         raise EdgeElmError(f"{weights}: no such weights file")
     if weights and Path(weights).suffix != ".safetensors":  # any other kind is a pickle
-        raise EdgeElmError(f"{weights}: not weights that are safe to open; give the backbone's model.safetensors")
+        raise EdgeElmError(f"{weights}: not weights for {name} in a safe format; give its model.safetensors")
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier's weights, which go unused
     try:
         file = weights or _downloaded(name)

@@ -147,7 +147,11 @@ class Recording:
 
     def _sizes(self) -> set[tuple[int, ...]]:
         """Of H.264 or H.265: each key frame that brings a new parameter set is opened alone."""
-        packets, firsts, sizes = open_video(self.path, cv2.CAP_PROP_FORMAT, -1), dict[bytes, bytes](), set()
+        packets, firsts, sizes = (
+            open_video(self.path, cv2.CAP_PROP_FORMAT, -1),
+            dict[bytes, bytes](),
+            set[tuple[int, ...]](),
+        )
         while (packet := packets.read()[1]) is not None:
             if packets.get(cv2.CAP_PROP_LRF_HAS_KEY_FRAME) and (found := _PARAMETER_SET.search(packet.tobytes())):
                 firsts.setdefault(found[0], packet.tobytes())

@@ -26,7 +26,7 @@ from edgeelm_runtime.sources import Frame, Trouble
 from edgeelm_runtime.web.addresses import page_url
 from edgeelm_runtime.web.view import Glimpse, jpeg, remember
 
-_PICTURE_EVERY_S, _UPDATE_EVERY_S = 0.15, 0.5
+_PICTURE_EVERY_S, _UPDATE_EVERY_S = 0.24, 0.5
 _WATCHED_FOR_S, _RESTART_AFTER_S = 3, 5
 _REJECT_SIDE_PX = 160
 _logger = logging.getLogger(__name__)

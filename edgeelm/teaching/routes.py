@@ -113,7 +113,7 @@ def _gallery_routes(app: Flask, shop: Workshop) -> None:
 def _line_routes(app: Flask, shop: Workshop) -> None:
     @app.post("/api/plan")
     def plan() -> Response:
-        with shop.boxes.lock:
+        with shop.boxes.lock:  # so that the file and the plan in use stay the same
             (wanted := msgspec.structs.replace(body(Plan), format_version=Plan().format_version)).write(shop.folder)
             shop.plan = wanted
         return reply(shop.state())

@@ -21,6 +21,9 @@ from tests.needs import SYSTEM_PYTHON, program, succeeds
 
 HEALTHY, LANES = 16, 16
 REJECT_LANES = range(LANES)
+# A valve that is half a pulse late is a true fault, and a shared machine stalls for tens of milliseconds.
+# So live lines get long pulses. The scheduler's tests, which have no clock, hold the exact limits.
+PULSE_MS = 200
 
 
 def wait_for(condition, within_s=20):
@@ -92,7 +95,7 @@ class Plant:
             "view": {"mm_per_px": 1},
             "belt": {"direction": "right", "stop_ms": 300},
             "rule": [{"class": ["egg-good", "tomato"], "to": "end"}],
-            "gate": [{"name": "reject", "outputs": lanes, "distance_mm": 300, "pulse_ms": 50, "latency_ms": 10}],
+            "gate": [{"name": "reject", "outputs": lanes, "distance_mm": 300, "pulse_ms": PULSE_MS, "latency_ms": 10}],
             "signals": {"healthy": f"io:{HEALTHY}"},
             "serial": [{"name": "io", "port": str(folder / "no-such-port")}],
         }

@@ -95,7 +95,6 @@ def test_a_camera_that_starts_after_the_box_needs_no_acknowledging_and_the_wait_
 @pytest.mark.parametrize("link", FAR_ENDS)
 def test_a_link_cut_in_the_middle_of_a_pulse(plant, camera, keep, link):
     far_end = plant.connect(keep(FAR_ENDS[link]()))
-    plant.settings["gate"][0]["pulse_ms"] = 200
     plant.start_healthy()
     wait_for(lambda: mid_pulse(far_end))
     far_end.answers = False
@@ -110,7 +109,6 @@ def test_a_link_cut_in_the_middle_of_a_pulse(plant, camera, keep, link):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
 def test_an_ejector_that_dies_or_hangs_is_replaced(plant, camera, board, how):
-    plant.settings["gate"][0]["pulse_ms"] = 200
     plant.start_healthy()
     wait_for(lambda: mid_pulse(board))
     os.kill(plant.ejector_pid(), how)
@@ -132,7 +130,6 @@ def test_a_stalled_frame_loop_drops_the_healthy_output(plant, camera, board):
 
 
 def test_kill_9(plant, camera, board):
-    plant.settings["gate"][0]["pulse_ms"] = 200
     plant.start_healthy()
     plant.ask("batch", "Monday")
     for _ in range(3):
@@ -234,7 +231,7 @@ def test_a_stepped_wall_clock_only_warns(plant, camera, board, step):
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None) or give_up("faketime is not installed")
     offset = plant.folder / "offset"
     offset.write_text("+0")
-    fake = {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1"}
+    fake = {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_CACHE_DURATION": "1"}
     # libfaketime makes Python 3.11's sleep fail when it leaves the monotonic clock alone.
     patch = "import select, time; time.sleep = lambda seconds: select.select([], [], [], seconds)"
     (plant.folder / "sitecustomize.py").write_text(patch)
@@ -242,11 +239,11 @@ def test_a_stepped_wall_clock_only_warns(plant, camera, board, step):
     wait_for(lambda: plant.status().items > 2)
     (plant.folder / "new").write_text(step)
     (plant.folder / "new").replace(offset)
-    wait_for(lambda: plant.faults() == {"clock_stepped": False}, 1)
+    wait_for(lambda: plant.faults() == {"clock_stepped": False}, 3)  # libfaketime takes up to two to see the file
     before = plant.status()
     wait_for(lambda: plant.status().pulses > before.pulses + 2)
     assert plant.status().healthy
     plant.stop()
-    assert max(off_s - on_s for lane in REJECT_LANES for on_s, off_s in board.pulses()[lane][1:]) < 0.5
+    assert max(off_s - on_s for lane in REJECT_LANES for on_s, off_s in board.pulses()[lane][1:]) < 1
     ids = [int(row["id"]) for row in plant.table("items")]
     assert ids == list(range(1, len(ids) + 1))

@@ -65,6 +65,7 @@ def test_items_reach_their_gates_through_changes_of_speed_and_stops(plant, line,
     belt = Jerky(line.belt.settings, 7)
     frames = film(plant, belt, 60)
     plant.settings["belt"] |= speed
+    plant.settings["gate"][0]["pulse_ms"] = 50  # a longer one would hit neighbours
     lanes = [f"io:{20 + lane}" for lane in range(16)]
     plant.settings["gate"].append({"name": "tomatoes", "outputs": lanes, "distance_mm": 200, "pulse_ms": 30})
     plant.settings["rule"].insert(0, {"class": "tomato", "to": "tomatoes"})
@@ -177,6 +178,6 @@ def test_the_far_end_gets_the_pulses_that_a_replay_foretells(plant, keep, link):
     for pulse in foretold:
         middle_s = start_s + (pulse["on_s"] + pulse["off_s"]) / 2
         lanes = [lane for lane in REJECT_LANES if abs(lane + 1 - pulse["lane"]) <= 1]
-        assert any(on_s < middle_s < off_s < on_s + 0.2 for lane in lanes for on_s, off_s in far_end.pulses()[lane])
+        assert any(on_s < middle_s < off_s < on_s + 0.8 for lane in lanes for on_s, off_s in far_end.pulses()[lane])
     assert far_end.pulses()[HEALTHY]
     wait_for(lambda: far_end.changes[-1][1] == 0, 0.1)

@@ -28,13 +28,15 @@ class CellFeatures(torch.nn.Module):
         kept = min(_NEIGHBOUR_CHANNELS, len(mean))
         variances, axes = torch.linalg.eigh(torch.cov(((cells - mean) * gain).T))
         projection = (gain[:, None] * axes[:, -kept:] / (variances[-kept:] + 1e-3).sqrt()).T
-        # As large as the backbone's own, since int8 has one range for all channels.
-        projection *= cells.max() / 2 / ((cells - mean) @ projection.T).abs().max().clamp(min=1e-6)
+        # Made to span what the backbone's own do, since int8 has one range for all channels.
+        self.peak = float(cells.max())
+        projection *= self.peak / 2 / ((cells - mean) @ projection.T).abs().max().clamp(min=1e-6)
         self.reduce = torch.nn.Conv2d(len(mean), kept, 1)
         self.reduce.weight.data = projection[..., None, None].contiguous()
         self.reduce.bias = torch.nn.Parameter(-projection @ mean)
         # As convolutions, the copying and averaging are quantised with the rest.
-        self.gather = torch.nn.Conv2d(kept, 8 * kept, 3, padding=1, bias=False)
+        self.gather = torch.nn.Conv2d(kept, 8 * kept, 3, padding=1)
+        self.gather.bias = torch.nn.Parameter(torch.full((8 * kept,), self.peak / 2))
         copies = torch.eye(9 * kept).view(kept, 9, kept, 3, 3)
         self.gather.weight.data = copies[:, [0, 1, 2, 3, 5, 6, 7, 8]].flatten(0, 1)
         side = _SURROUNDINGS_CELLS
@@ -44,7 +46,7 @@ class CellFeatures(torch.nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         cells = self.backbone(images)[-1]
-        return torch.cat([cells, self.gather(self.reduce(cells)), self.average(cells)], dim=1)
+        return torch.cat([cells, torch.relu(self.gather(self.reduce(cells))), self.average(cells)], dim=1)
 
 
 class CellNetwork(torch.nn.Module):
@@ -59,15 +61,16 @@ class CellNetwork(torch.nn.Module):
         self.features = CellFeatures(backbone, sample_images)
         rows = torch.cat([self.features(batch) for batch in sample_images.split(16)]).movedim(1, -1).flatten(0, 2)
         layer = HiddenLayer(rows.mean(dim=0), standardising_gain(rows, damping=0.01), rows, units, seed)
-        weights = (layer.gain[:, None] * layer.weights).T
+        loudness = self.features.peak / float(layer(rows)[:, -units:].max().clamp(min=1e-6))
+        weights = loudness * (layer.gain[:, None] * layer.weights).T
         self.hidden = torch.nn.Conv2d(rows.shape[1], units, 1).requires_grad_(False)
         self.hidden.weight.data = weights[..., None, None].contiguous()
-        self.hidden.bias = torch.nn.Parameter(layer.offsets - weights @ layer.mean, requires_grad=False)
-        self._mean, self._gain = pad(layer.mean, (0, units)), pad(layer.gain, (0, units), value=1)
+        self.hidden.bias = torch.nn.Parameter(loudness * layer.offsets - weights @ layer.mean, requires_grad=False)
+        self._mean, self._gain = pad(layer.mean, (0, units)), pad(layer.gain, (0, units), value=1 / loudness)
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.features(images)
-        return torch.cat([part.permute(0, 2, 3, 1) for part in (features, torch.relu(self.hidden(features)))], dim=3)
+        return torch.cat([features, torch.relu(self.hidden(features))], dim=1).permute(0, 2, 3, 1)
 
     def standardised(self, cells: Tensor) -> Tensor:
         """A row a cell, as beta is solved on them."""

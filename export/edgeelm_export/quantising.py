@@ -54,6 +54,10 @@ class _Quantiser:
         self._sums = {node.output[0] for node in nodes if node.op_type == "Add"}
         self._observe(images)
         self._gains = {name: gains for name in self._ranges if (gains := self._evening_gains(name)) is not None}
+        # Parts that have the range of what they are joined into are copied as bytes, which is far quicker.
+        for node in reversed(nodes):
+            if node.op_type == "Concat" and node.output[0] in whole and self._gains.keys().isdisjoint(node.input):
+                self._ranges |= dict.fromkeys(node.input, self._ranges[node.output[0]])
         self._nodes: list[onnx.NodeProto] = []
 
     def _activated(self, node: onnx.NodeProto) -> str:

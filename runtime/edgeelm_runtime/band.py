@@ -11,6 +11,7 @@ LONGEST_SAFE_STEP = 1 / 5
 """As a share of the view's length. With longer steps between frames, an item is seen too seldom to be counted."""
 _WITNESSES_TO_START, _WITNESSES_TO_GO_ON = 16, 4
 _FRAMES_BEFORE, _FRAMES_AFTER = 3, 2
+_ROOM_AFTER = 0.7  # in item lengths: the front half of one that is on the line, and a margin
 _STEPS = 32  # it changes by such parts of the view, since onnxruntime plans anew for each size
 _WIDEST_SHARE = 0.75
 
@@ -46,10 +47,10 @@ class Band:
             return None
         self._longest_px = max(0.999 * self._longest_px, float(np.max(witnesses)))
         first, length = (self._view.y, self._view.height) if axis else (self._view.x, self._view.width)
-        step_px = abs(speed_px) * elapsed
+        step_px, longest_px = abs(speed_px) * elapsed, self._longest_px
         # However many frames are then dropped, an item is seen before the line unless that belt is called unseen.
-        before = max(LONGEST_SAFE_STEP * length, _FRAMES_BEFORE * step_px) + self._longest_px / 2
-        after = _FRAMES_AFTER * step_px + self._longest_px if abs(speed_px) > 1 else before
+        before = max(LONGEST_SAFE_STEP * length, _FRAMES_BEFORE * step_px + longest_px / 2, step_px + longest_px)
+        after = _FRAMES_AFTER * step_px + _ROOM_AFTER * longest_px if abs(speed_px) > 1 else before
         low, high = (before, after) if speed_px > 0 else (after, before)
         start = max(0, math.floor((line.offset - first - low) / length * _STEPS))
         end = min(_STEPS, math.ceil((line.offset - first + high) / length * _STEPS))

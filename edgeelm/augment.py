@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from edgeelm_runtime.arrays import Image
+from edgeelm_runtime.images import decode_image, encode_jpeg
 
 _LEVELS = np.arange(256)[:, None] / 255
 
@@ -23,8 +24,7 @@ def refocus(image: Image, random: np.random.Generator) -> Image:
 
 def recompress(image: Image, random: np.random.Generator) -> Image:
     """With the blocks and colour bleed of a camera's or a video's compression."""
-    _, data = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(35, 95))])
-    return np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR))
+    return decode_image(encode_jpeg(image, int(random.integers(35, 95))))
 
 
 def shade(image: Image, random: np.random.Generator) -> Image:

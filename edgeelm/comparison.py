@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -12,9 +13,10 @@ import numpy as np
 from edgeelm.cache import Cache
 from edgeelm.data import Dataset, read_data, subset, task_of
 from edgeelm.data.photos import Photos
+from edgeelm.data.splits import MissingSplit
 from edgeelm.evaluation import evaluate_loaded
 from edgeelm.methods import METHODS, Method
-from edgeelm.options import TrainingOptions
+from edgeelm.options import Nesting, TrainingOptions
 from edgeelm.streaming import evenly
 from edgeelm.training import choose_method, require_training_extra
 from edgeelm_runtime.errors import EdgeElmError
@@ -47,12 +49,13 @@ def compare(
     plot: PathLike | None = None,
     *,
     methods: Sequence[str] = (),
+    classes: Nesting = "auto",
     curves: bool = True,
     seed: int = 0,
     on_trial: Callable[[Trial], None] | None = None,
 ) -> list[Trial]:
     """Models are scored on the data's test folder or, with none, on the last quarter of each class or of the frames."""
-    taught, tested = _split(Path(data))
+    taught, tested = _split(Path(data), classes)
     names = methods or [method.name for method in METHODS if method.task == task_of(taught)]
     chosen = [choose_method(taught, TrainingOptions(method=name)) for name in dict.fromkeys(names)]
     if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -84,21 +87,15 @@ def _groups(data: Dataset) -> list[list[int]]:
     return [list(range(len(data.paths)))]
 
 
-def _split(folder: Path) -> tuple[Dataset, Dataset]:
-    taught = read_data(folder, "train")
-    if taught.folder != folder and (tested := _test_folder(folder)):
-        return taught, tested
+def _split(folder: Path, nesting: Nesting) -> tuple[Dataset, Dataset]:
+    taught = read_data(folder, "train", nesting)
+    with suppress(MissingSplit):
+        if (tested := read_data(folder, "test", nesting, taught.classes)).paths != taught.paths:
+            return taught, tested
     cuts = [(group, len(group) - round(_TEST_SHARE * len(group))) for group in _groups(taught)]
     if not (held_out := [index for group, cut in cuts for index in group[cut:]]):
         raise EdgeElmError(f"{folder}: has too few examples to set some aside for testing; three are the least")
     return subset(taught, [index for group, cut in cuts for index in group[:cut]]), subset(taught, held_out)
-
-
-def _test_folder(folder: Path) -> Dataset | None:
-    others = [
-        entry for entry in folder.iterdir() if entry.name.casefold().startswith(("test", "val")) and entry.is_dir()
-    ]
-    return read_data(folder, "test") if others else None
 
 
 def _trials(method: Method, taught: Dataset, tested: Dataset, seed: int, curves: bool) -> Iterator[Trial]:

@@ -1,7 +1,6 @@
 """Scores a model file on labelled data, through the runtime."""
 
 import logging
-import unicodedata
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from edgeelm.data import Dataset, duplicates, read_data
 from edgeelm.data.marks import MarkedFrame, MarkedFrames
 from edgeelm.data.masks import UNLABELLED, MaskedFrames
 from edgeelm.data.photos import Photos
+from edgeelm.data.text import spelling
 from edgeelm.quality import ClassifierQuality, DetectorQuality, Quality, SegmenterQuality
 from edgeelm.streaming import in_parallel
 from edgeelm_runtime.arrays import Array
@@ -44,14 +44,10 @@ def evaluate_loaded(model: Model, dataset: Dataset, name: str = "the model") -> 
     raise EdgeElmError(f"{dataset.folder}: does not suit {name}; that is {_NEEDS[type(model)]}")
 
 
-def _spelling(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def _shared_classes(known: list[str], dataset: Dataset) -> tuple[list[str], Array]:
     """The model's classes, then any that only the data has; and the place there of each of the data's."""
-    by_spelling = {_spelling(name): name for name in known}
-    names = [name if name in known else by_spelling.get(_spelling(name), name) for name in dataset.classes]
+    by_spelling = {spelling(name): name for name in known}
+    names = [name if name in known else by_spelling.get(spelling(name), name) for name in dataset.classes]
     foreign = [name for name in names if name not in known]
     if len(foreign) == len(names):
         raise EdgeElmError(f"{dataset.folder}: has none of the model's classes ({', '.join(known)})")

@@ -5,6 +5,8 @@ import numpy as np
 from edgeelm.elm import FOLDS
 from edgeelm_runtime.arrays import Array
 
+MIN_FRAMES_TO_MEASURE = 3
+
 
 def look_alike_groups(points: Array, variation: float) -> Array:
     """A group number for each row of one class's features. Near-duplicates share one, even by a chain.

@@ -13,7 +13,7 @@ from edgeelm_runtime.annotation import class_colour, overlay
 from edgeelm_runtime.areas import describe_areas
 from edgeelm_runtime.arrays import Image
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import refuse_overwriting, replacing
+from edgeelm_runtime.files import refuse_overwriting, replacing, write_whole
 from edgeelm_runtime.images import encode_image, list_images, read_image
 from edgeelm_runtime.models import Classifier, Detector, load
 from edgeelm_runtime.segmenter import Segmenter
@@ -63,8 +63,7 @@ def _segment(segmenter: Segmenter, image: Image, mask_path: Path, overlay_path: 
     mask.putpalette([level for number in range(256) for level in class_colour(number)[::-1]])
     with replacing(mask_path) as draft:
         mask.save(draft, compress_level=3)
-    with replacing(overlay_path) as draft:
-        draft.write_bytes(encode_image(overlay(image, found), ".jpg"))
+    write_whole(overlay_path, encode_image(overlay(image, found), ".jpg"))
     return {"areas": describe_areas(found.areas), "mask": str(mask_path), "overlay": str(overlay_path)}
 
 

@@ -13,7 +13,7 @@ from edgeelm.quality import NOTHING, DetectorQuality, Mistake, Quality
 from edgeelm.streaming import evenly, in_parallel
 from edgeelm_runtime.annotation import overlay
 from edgeelm_runtime.arrays import Array, Image
-from edgeelm_runtime.images import encode_image, read_image, resize
+from edgeelm_runtime.images import encode_image, read_image, shrink
 from edgeelm_runtime.models import Detector, Model
 from edgeelm_runtime.segmenter import Segmenter
 
@@ -81,6 +81,4 @@ def _draw_box(image: Image, box: Array, colour: tuple[int, int, int]) -> None:
 
 
 def _data_url(image: Image, long_side_px: int) -> str:
-    scale = min(1, long_side_px / max(image.shape))
-    small = resize(image, max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
-    return "data:image/jpeg;base64," + base64.b64encode(encode_image(small, ".jpg")).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(encode_image(shrink(image, long_side_px), ".jpg")).decode()

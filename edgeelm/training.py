@@ -62,8 +62,6 @@ def train(
     started = time.perf_counter()
     options = TrainingOptions(target, precision, backbone, weights, seed, method, hidden, cache, effort, budget_ms)
     _check_options(options)
-    if classes not in get_args(Nesting):
-        raise EdgeElmError(f"classes {classes!r}: choose from {', '.join(get_args(Nesting))}")
     dataset = read_data(data, "train", classes)
     chosen = choose_method(dataset, options)
     _check_files(dataset)

@@ -1,4 +1,7 @@
+import hashlib
 import json
+import shutil
+import zipfile
 import os
 import re
 import signal
@@ -115,6 +118,29 @@ def test_what_is_damaged_or_would_lose_edits_is_refused(releases, tmp_path):
         file.write("# tuned\n")
     assert "was changed on this box" in install(releases[1], root).stderr
     assert [path.name for path in (root / "opt/edgeelm/releases").iterdir()] == ["1"]
+
+
+@pytest.mark.parametrize("name", ["../stray", "files/../../stray", "{}/stray", "files/link"])
+def test_a_bundle_cannot_name_a_file_outside_itself(releases, tmp_path, name):
+    shutil.copytree(releases[1], bundle := tmp_path / "bundle")
+    (stray := tmp_path / "stray").write_bytes(b"stray")
+    (bundle / "files/link").symlink_to(stray)
+    with (bundle / "SHA256SUMS").open("a") as sums:
+        print(hashlib.sha256(b"stray").hexdigest(), name.format(tmp_path), sep="  ", file=sums)
+    assert "missing, damaged or edited" in install(bundle, root := tmp_path / "root").stderr
+    assert not [path for path in root.rglob("*") if not path.is_dir()]
+
+
+def test_a_wheel_cannot_write_outside_its_release(releases, tmp_path):
+    shutil.copytree(releases[1], bundle := tmp_path / "bundle")
+    with zipfile.ZipFile(wheel := bundle / "wheels/stray.whl", "w") as archive:
+        for name in ("../../../stray", f"{tmp_path}/stray"):
+            archive.writestr(name, "stray")
+    with (bundle / "SHA256SUMS").open("a") as sums:
+        print(hashlib.sha256(wheel.read_bytes()).hexdigest(), "wheels/stray.whl", sep="  ", file=sums)
+    assert install(bundle, root := tmp_path / "root").returncode == 0
+    library = root / "opt/edgeelm/releases/1/lib"
+    assert [path.is_relative_to(library) for path in tmp_path.rglob("stray")] == [True, True]
 
 
 def test_an_image_gets_a_user_and_a_valid_hardened_service(releases, tmp_path):

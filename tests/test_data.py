@@ -11,6 +11,7 @@ from edgeelm_runtime.images import encode_image, resize
 
 NOISE = np.random.default_rng(0).integers(0, 256, (60, 90, 3), np.uint8)
 JPEG, PNG = encode_image(NOISE, ".jpg"), encode_image(NOISE, ".png")
+MASK = encode_image(NOISE[..., 0] % 2, ".png")
 MARKED = {"classes.txt": b"egg\n", "images/a.jpg": JPEG, "labels/a.txt": b"0 0.5 0.5 0.2 0.4\n"}
 PHOTOS = {"good/a.jpg": JPEG, "bad/a.jpg": encode_image(~NOISE, ".jpg")}
 
@@ -106,3 +107,34 @@ def test_resizing_does_not_alias(size):
     small = resize(noise, 120, 64)
     assert small.shape == (64, 120, 3)
     assert small.std() < 1.5 * cv2.resize(noise, (120, 64), interpolation=cv2.INTER_AREA).std()
+
+
+@pytest.mark.parametrize(("marks", "content"), [("labels/{}.txt", MARKED["labels/a.txt"]), ("masks/{}.png", MASK)])
+def test_marks_find_their_image_whatever_the_case_and_the_accents_form(tmp_path, marks, content):
+    files = {"classes.txt": b"belt\negg", "images/CAFE\u0301.JPG": JPEG, marks.format("caf\u00e9"): content}
+    assert len(read_data(make(tmp_path, files), "train").paths) == 1
+    with pytest.raises(edgeelm.EdgeElmError, match="rename one of them"):
+        read_data(make(tmp_path, {"images/caf\u00e9.png": PNG}), "train")
+
+
+def test_classes_that_differ_only_in_case_are_reported(tmp_path, caplog):
+    assert len(read_data(make(tmp_path, MARKED | {"classes.txt": b"egg\nEgg"}), "train").classes) == 2
+    assert "'egg' and 'Egg' are spelt alike" in caplog.text
+
+
+@pytest.mark.parametrize("nesting", ["top", "deepest"])
+def test_compare_reads_nested_classes_as_train_does(line, tmp_path, nesting):
+    for split in ("train", "val"):
+        for name, group in (("egg-good", "eggs"), ("egg-dirty", "eggs"), ("tomato", "fruit")):
+            shutil.copytree(line.photos / name, tmp_path / split / group / name)
+    [trial] = edgeelm.compare(tmp_path, methods=["rbf"], curves=False, classes=nesting)
+    assert (trial.examples, trial.quality > 0.8) == (60, True)
+
+
+def test_compare_scores_on_a_split_within_images(kiln, tmp_path):
+    shutil.copy(kiln.folder / "classes.txt", tmp_path)
+    for part in ("images", "masks"):
+        for split in ("train", "val"):
+            shutil.copytree(kiln.folder / part, tmp_path / part / split)
+    [trial] = edgeelm.compare(tmp_path, methods=["texture"], curves=False)
+    assert trial.examples == len(list((kiln.folder / "images").iterdir()))

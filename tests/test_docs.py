@@ -2,12 +2,17 @@ import re
 import shutil
 from pathlib import Path
 
+import shlex
+
+import click
 import pytest
 
+from edgeelm.cli import main
 from edgeelm.demo import LINE_FILE
 from edgeelm_runtime.faults import KINDS, Fault, bits
 
 DOCS = Path(__file__).parents[1] / "docs"
+PAGES = [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md"), *DOCS.parent.glob("firmware_notes/*.md")]
 EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in sorted(DOCS.glob("*.md"))
@@ -28,6 +33,28 @@ def test_an_example_runs_in_a_folder_like_the_demos(line, tmp_path, monkeypatch,
     assert "tomato" in capsys.readouterr().out
 
 
+def commands_in_the_docs():
+    for text in (page.read_text("utf-8") for page in PAGES):
+        blocks = "".join(re.findall(r"^```\w*\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
+        for written in re.findall(r"^(?:sudo )?edgeelm (.+)", blocks, re.M) + re.findall(r"`edgeelm (.+?)`", text):
+            yield shlex.split(re.sub(r"[][]", "", written), comments=True)
+
+
+def test_every_command_and_option_that_the_docs_show_exists():
+    assert len(commands := list(commands_in_the_docs())) > 40
+    for words in commands:
+        command = main
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0)]
+        assert {word for word in words if word.startswith("-")} <= set(options_of(command)), (command, words)
+
+
+def options_of(command):
+    for inner in getattr(command, "commands", {}).values():
+        yield from options_of(inner)
+    yield from (name for each in command.params for name in (*each.opts, *each.secondary_opts) if name[0] == "-")
+
+
 def test_the_table_of_faults_gives_each_its_bit():
     rows = re.findall(r"^\| (\d+) \| `(\w+)`", (DOCS.parent / "firmware_notes/faults.md").read_text(), re.MULTILINE)
     assert {code: 1 << int(bit) for bit, code in rows} == {
@@ -36,8 +63,7 @@ def test_the_table_of_faults_gives_each_its_bit():
 
 
 def test_every_link_leads_somewhere():
-    pages = [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md"), *DOCS.parent.glob("firmware_notes/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text("utf-8"))]
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text("utf-8"))]
     assert len(links) > 40
     for page, link in links:
         name, _, anchor = link.partition("#")

@@ -128,6 +128,16 @@ LAYOUTS = {
         pictures(frames, "JPEGImages/")
         | {f"Annotations/{name[:-4]}.xml": voc(name, marks) for name, _, marks in frames}
     ),
+    "voc with lists": lambda frames: (
+        LAYOUTS["voc"]([*frames, ("unseen.png", *frames[0][1:])])
+        | {"ImageSets/Main/train.txt": f"{frames[0][0]}\nshots\\{frames[1][0][:-4].upper()}".encode()}
+        | {"ImageSets/Main/val.txt": b"unseen\n"}
+    ),
+    "labelme in labels": lambda frames: (
+        pictures(frames, "images/")
+        | {f"labels/{name[:-4]}.json": labelme(name, marks) for name, _, marks in frames}
+        | {"labels/classes.txt": LISTED["classes.txt"]}
+    ),
     "labelme": lambda frames: (
         pictures(frames, "") | {f"{name[:-4]}.json": labelme(name, marks) for name, _, marks in frames}
     ),
@@ -207,6 +217,11 @@ def changed(table, key, value):
         ({"x/a.jpg": JPEG, "y/a.jpg": JPEG, "marks.json": encoded(SMALL)}, "may mean either"),
         ({"a.jpg": JPEG, "marks.json": encoded(SMALL), "a.xml": voc("a.jpg", [])}, "two formats"),
         ({"a.jpg": JPEG, "a.xml": b"<annotation><object/></annotation>"}, "needs a bndbox"),
+        (
+            {"a.jpg": JPEG, "a.xml": voc("a.jpg", []), "classes.txt": b"egg"}
+            | {"ImageSets/Main/train.txt": b"b", "ImageSets/Main/val.txt": b"a"},
+            r"train\.txt: names none of the marked images",
+        ),
         ({"a.jpg": JPEG, "a.xml": b"<annotations><image/></annotations>"}, "CVAT's own format"),
         ({"a.jpg": JPEG, "a.txt": b"0 .5 .5 .1 .1", "data.yaml": b"names: {1: egg}"}, "numbered from 0"),
         ({"a.jpg": JPEG, "a.txt": b"0 .5 .5 .1 .1 0.9", "classes.txt": b"egg"}, "five numbers"),

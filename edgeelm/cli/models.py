@@ -18,6 +18,9 @@ from edgeelm_runtime.errors import EdgeElmError
 _seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**32), default=0, help="The same seed gives the same result."
 )
+_classes_option = click.option(
+    "--classes", type=click.Choice(get_args(Nesting)), default="auto", help="Which of nested folders are the classes."
+)
 _backbone_option = click.option("--backbone", default=DEFAULT_BACKBONE, help="A convolutional timm model.")
 _weights_option = click.option("--weights", type=PATH, help="The backbone's weights, for a site with no internet.")
 
@@ -38,9 +41,7 @@ def demo(output: Path, items: int, seed: int) -> None:
 @click.argument("data", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, metavar="MODEL.onnx", help="The model file to write.")
 @click.option("--method", type=click.Choice(NAMES), default="default", help="One of the published methods instead.")
-@click.option(
-    "--classes", type=click.Choice(get_args(Nesting)), default="auto", help="Which of nested folders are the classes."
-)
+@_classes_option
 @click.option("--hidden", type=click.IntRange(1, MAX_HIDDEN), help="Hidden units.  [default: the method's own]")
 @click.option(
     "--effort", type=click.Choice(get_args(Effort)), default="fast", help="best is larger, and may take minutes."
@@ -158,6 +159,7 @@ def bench(model: Path, image: Path | None, threads: int, as_json: bool) -> None:
 @click.argument("data", type=PATH)
 @click.option("-o", "--output", "plot", type=PATH, default="comparison.png", help="The plot: .png, .svg or .pdf.")
 @click.option("--method", "methods", type=click.Choice(NAMES), multiple=True, help="Only this one; may be repeated.")
+@_classes_option
 @click.option("--curves/--no-curves", default=True, help="Also vary the hidden size and the number of examples.")
 @_seed_option
 @json_option

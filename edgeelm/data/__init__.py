@@ -3,17 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from edgeelm.data.exports import read_export
 from edgeelm.data.marks import MarkedFrames
 from edgeelm.data.masks import MaskedFrames, read_masked_frames
 from edgeelm.data.photos import Photos, read_photos
 from edgeelm.data.splits import NAMES, Split, chosen_split, subfolders
-from edgeelm.data.yolo import read_marked_frames
+from edgeelm.data.yolo import has_label_files, read_marked_frames
 from edgeelm.methods import Task
 from edgeelm.options import Nesting
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import PathLike, visible_files
+from edgeelm_runtime.files import PathLike
 from edgeelm_runtime.images import list_images
 
 Dataset = MarkedFrames | MaskedFrames | Photos
@@ -23,17 +24,15 @@ RESERVED_FOLDERS = {"images", "annotations", *NAMES["train"], *NAMES["test"]}
 
 def read_data(path: PathLike, split: Split, nesting: Nesting = "auto", known: Collection[str] = ()) -> Dataset:
     """`split` picks a part, if the data is divided for training and testing. The rest is for `read_photos`."""
+    if nesting not in get_args(Nesting):
+        raise EdgeElmError(f"classes {nesting!r}: choose from {', '.join(get_args(Nesting))}")
     folder = Path(path)
     if not folder.is_dir():
         raise EdgeElmError(f"{folder}: {'is a file, not a' if folder.exists() else 'no such'} data folder")
     inside = subfolders(folder)
     if "annotations" not in inside and (part := chosen_split(inside, split, folder)):
         return read_data(part, split, nesting, known)
-    if (
-        "images" in inside
-        and "labels" in inside
-        and any(each.suffix.lower() == ".txt" for each in visible_files(inside["labels"]))
-    ):
+    if "images" in inside and "labels" in inside and has_label_files(inside["labels"]):
         return read_marked_frames(folder, *_parts(inside["images"], inside["labels"], split))
     if "images" in inside and "masks" in inside:
         return read_masked_frames(folder, *_parts(inside["images"], inside["masks"], split))

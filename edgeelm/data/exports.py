@@ -1,7 +1,6 @@
 """Finds a labelling tool's export in a folder, and matches its marks to the images there."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
@@ -11,10 +10,10 @@ from edgeelm.data import annotations
 from edgeelm.data.annotations import Sheet
 from edgeelm.data.marks import MarkedFrame, MarkedFrames, check_count, clipped, report_unlabelled
 from edgeelm.data.splits import NAMES, Split, chosen_split, subfolders
-from edgeelm.data.text import checked_classes, find_class_file, read_classes, read_lines
+from edgeelm.data.text import checked_classes, find_class_file, read_classes, read_lines, spelling
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.files import visible_entries, visible_files
-from edgeelm_runtime.images import image_header, list_images
+from edgeelm_runtime.images import image_header, is_image, list_images
 
 _HOMES = "annotations", "labels", "images", "jpegimages"
 _SAME_SHAPE = 0.02
@@ -66,8 +65,11 @@ def _of_split(sources: list[Path], folder: Path, split: Split, *, is_coco: bool)
     """By VOC's lists, or by a word in a COCO file's name or in the marks' folder."""
     lists = {path.stem.casefold(): path for path in folder.glob("ImageSets/Main/*.txt") if read_lines(path)}
     if len(lists) > 1 and (listed := chosen_split(lists, split, folder)):
-        names = {PurePosixPath(name).name for name in read_lines(listed)}
-        return [path for path in sources if path.stem in names] or sources
+        names = {_parts(line)[-1] for line in read_lines(listed) if _parts(line)}
+        names |= {PurePosixPath(name).stem for name in names if is_image(Path(name))}
+        if not (chosen := [path for path in sources if spelling(path.stem) in names]):
+            raise EdgeElmError(f"{listed}: names none of the marked images")
+        return chosen
     parts = defaultdict(list)
     for path in sources:
         words = re.findall("[a-z]+", str((path if is_coco else path.parent).relative_to(folder)).casefold())
@@ -76,7 +78,7 @@ def _of_split(sources: list[Path], folder: Path, split: Split, *, is_coco: bool)
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/").casefold()).parts
+    return PurePosixPath(spelling(name).replace("\\", "/")).parts
 
 
 class _ImageFinder:

@@ -1,20 +1,21 @@
 """Frames with masks or scribbles: images/, masks/ and classes.txt."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+from PIL import ExifTags
 
-from edgeelm.data.text import read_classes
+from edgeelm.data.text import pairing_key, read_classes
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.images import image_header, list_images, read_image
 
 UNLABELLED = 255
-_ORIENTATION = 0x0112
 _log = logging.getLogger("edgeelm")
 
 
@@ -50,14 +51,16 @@ def read_masked_frames(folder: Path, images: Path, masks: Path) -> MaskedFrames:
     classes = read_classes(folder, masks)
     if not 2 <= len(classes) < UNLABELLED:
         raise EdgeElmError(f"{folder}: classes.txt must name 2 to 254 classes, counting the background as one")
-    by_name: dict[Path, Path] = {}
+    by_name: dict[str, Path] = {}
     for path in list_images(masks, nested=True):
-        if (other := by_name.setdefault(path.relative_to(masks).with_suffix(""), path)) != path:
+        if (other := by_name.setdefault(pairing_key(path, masks), path)) != path:
             raise EdgeElmError(f"{path}: is a second mask for the same image as {other.name}")
-    pairs = {path: by_name.get(path.relative_to(images).with_suffix("")) for path in list_images(images, nested=True)}
+    pairs = {path: by_name.get(pairing_key(path, images)) for path in list_images(images, nested=True)}
     paired = {path: mask for path, mask in pairs.items() if mask}
     if not paired:
         raise EdgeElmError(f"{folder}: no image in images/ has a mask of the same name in masks/")
+    if shared := [mask for mask, images in Counter(paired.values()).items() if images > 1]:
+        raise EdgeElmError(f"{shared[0]}: could be the mask of either of two images; rename one of them")
     if left_out := [path for path in pairs if path not in paired]:
         _log.warning("%s: left out %d frames that have no mask, such as %s", folder, len(left_out), left_out[0].name)
     mask_paths = list(paired.values())
@@ -109,6 +112,5 @@ def _read_levels(path: Path, classes: int) -> tuple[Array, Array]:
 def _upright_like(mask: Array, image: Path) -> Array:
     """For a mask that was drawn on a photo as it is stored, and not as its EXIF tag turns it."""
     picture = PIL.Image.fromarray(mask)
-    with PIL.Image.open(image) as file:
-        picture.getexif()[_ORIENTATION] = file.getexif().get(_ORIENTATION, 1)
+    picture.getexif()[ExifTags.Base.Orientation] = image_header(image).orientation
     return np.array(PIL.ImageOps.exif_transpose(picture))

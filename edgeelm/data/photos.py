@@ -13,7 +13,7 @@ import numpy as np
 
 from edgeelm.cache import digest
 from edgeelm.data.splits import subfolders
-from edgeelm.data.text import checked_classes
+from edgeelm.data.text import checked_classes, spelling
 from edgeelm.options import Nesting
 from edgeelm.streaming import in_parallel
 from edgeelm_runtime.arrays import Array
@@ -62,16 +62,16 @@ def read_photos(folder: Path, nesting: Nesting = "auto", known: Collection[str] 
 def _are_groups(tops: dict[Path, list[Path]], known: Collection[str]) -> bool:
     """Whether the top folders hold classes, and are not classes themselves."""
     homes = {top: {path.parent for path in paths} for top, paths in tops.items()}
-    names = Counter(home.name.casefold() for each in homes.values() for home in each)
+    names = Counter(spelling(home.name) for each in homes.values() for home in each)
     if known:
-        spellings = {name.casefold() for name in known}
-        return len(spellings & names.keys()) > len(spellings & {top.name.casefold() for top in tops})
+        spellings = set(map(spelling, known))
+        return len(spellings & names.keys()) > len(spellings & {spelling(top.name) for top in tops})
     if len(tops) == 1:
         return len(names) > 1
     for top, inner in homes.items():
         # Names that recur in other classes, or that have numbers, are of days, cameras or lots.
         wordy = sorted(
-            home.name for home in inner if names[home.name.casefold()] == 1 and not re.search(r"\d", home.name)
+            home.name for home in inner if names[spelling(home.name)] == 1 and not re.search(r"\d", home.name)
         )
         if top not in inner and len(wordy) > 1:
             raise EdgeElmError(

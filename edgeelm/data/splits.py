@@ -10,6 +10,10 @@ Split: TypeAlias = Literal["train", "test"]
 NAMES = {"train": ["train", "training"], "test": ["test", "testing", "val", "valid", "validation"]}
 
 
+class MissingSplit(EdgeElmError):
+    pass
+
+
 def subfolders(folder: Path) -> dict[str, Path]:
     return {entry.name.casefold(): entry for entry in visible_entries(folder) if entry.is_dir()}
 
@@ -21,4 +25,4 @@ def chosen_split(parts: Mapping[str, T], split: Split, where: Path) -> T | None:
     for name in NAMES[split]:
         if name in parts:
             return parts[name]
-    raise EdgeElmError(f"{where}: is divided into splits, but has no {split}/; name the folder to use")
+    raise MissingSplit(f"{where}: is divided into splits, but has no {split}/; name the folder to use")

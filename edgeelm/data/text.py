@@ -1,6 +1,8 @@
 """Reading the text files that come with pictures."""
 
+import logging
 import re
+import unicodedata
 from pathlib import Path
 
 import yaml
@@ -10,6 +12,16 @@ from edgeelm_runtime.files import read_bytes, visible_entries
 from edgeelm_runtime.limits import MAX_CLASSES, MAX_MARKS_BYTES
 
 _CLASS_FILES = "classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names", "_darknet.labels"
+
+
+def spelling(name: str) -> str:
+    """The same whatever the case, and however an accent is stored: a Mac's files have it as a character apart."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def pairing_key(path: Path, home: Path) -> str:
+    """What an image's name has in common with its label file's or its mask's."""
+    return spelling(path.relative_to(home).with_suffix("").as_posix())
 
 
 def read_text(path: Path) -> str:
@@ -48,6 +60,11 @@ def checked_classes(classes: list[str], source: Path) -> list[str]:
             raise EdgeElmError(f"{source}: the class {name!r} needs a name of ordinary characters, in UTF-8")
         if name in classes[:index]:
             raise EdgeElmError(f"{source}: names the class {name!r} twice")
+    first: dict[str, str] = {}
+    if twins := [(other, name) for name in classes if (other := first.setdefault(spelling(name), name)) != name]:
+        logging.getLogger("edgeelm").warning(
+            "%s: %r and %r are spelt alike, but are two classes; if they are one, give them one name", source, *twins[0]
+        )
     return classes
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from edgeelm.data.marks import MarkedFrame, MarkedFrames, check_count, clipped, report_unlabelled
-from edgeelm.data.text import read_classes, read_lines
+from edgeelm.data.text import pairing_key, read_classes, read_lines, spelling
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import replacing, visible_files
+from edgeelm_runtime.files import replacing, visible_files, write_whole
 from edgeelm_runtime.images import encode_image, list_images
 
 UNFINISHED_FILE, NOT_ITEMS_FOLDER = "unfinished.txt", "not-items"
@@ -18,16 +18,16 @@ _NOT_LABELS = {"classes", "unfinished", "train", "val", "test", "readme"}
 _log = logging.getLogger("edgeelm")
 
 
-def _key(path: Path, home: Path) -> str:
-    return path.relative_to(home).with_suffix("").as_posix().casefold()
+def has_label_files(folder: Path) -> bool:
+    return any(path.suffix.lower() == ".txt" and path.stem.casefold() != "classes" for path in visible_files(folder))
 
 
 def read_marked_frames(folder: Path, images: Path, labels: Path) -> MarkedFrames:
     classes, paths = read_classes(folder, labels), list_images(images, nested=True)
-    label_files = {_key(path, labels): path for path in visible_files(labels) if path.suffix.lower() == ".txt"}
+    label_files = {pairing_key(path, labels): path for path in visible_files(labels) if path.suffix.lower() == ".txt"}
     unfinished, frames = _unfinished_among(paths, folder, images), dict[str, MarkedFrame]()
     for path in paths:
-        if (key := _key(path, images)) in frames:
+        if (key := pairing_key(path, images)) in frames:
             raise EdgeElmError(f"{path}: would share its label file with {frames[key].path.name}; rename one of them")
         if key in label_files:
             not_items = folder / NOT_ITEMS_FOLDER / path.relative_to(images).with_suffix(".txt")
@@ -49,10 +49,8 @@ def _unfinished_among(paths: list[Path], folder: Path, images: Path) -> set[Path
     if not (file := folder / UNFINISHED_FILE).is_file():
         return set()
     inner = {path: path.relative_to(images) for path in paths}
-    by_name = {
-        form.as_posix().casefold(): path for path, name in inner.items() for form in (name, name.with_suffix(""))
-    }
-    names = {line: line.replace("\\", "/").casefold().removeprefix("images/") for line in read_lines(file) if line}
+    by_name = {spelling(form.as_posix()): path for path, name in inner.items() for form in (name, name.with_suffix(""))}
+    names = {line: spelling(line).replace("\\", "/").removeprefix("images/") for line in read_lines(file) if line}
     if strays := [line for line, name in names.items() if name not in by_name]:
         _log.warning("%s: lists %d frames that are not in images/, such as %s", file, len(strays), strays[0])
     return {by_name[name] for name in names.values() if name in by_name}
@@ -87,6 +85,5 @@ def write_boxes(path: Path, boxes: Array, class_ids: Sequence[int]) -> None:
 
 
 def write_marked_frame(folder: Path, name: str, image: Image, boxes_px: Array, class_ids: list[int]) -> None:
-    with replacing(folder / "images" / f"{name}.png") as draft:
-        draft.write_bytes(encode_image(image, ".png"))
+    write_whole(folder / "images" / f"{name}.png", encode_image(image, ".png"))
     write_boxes(folder / "labels" / f"{name}.txt", np.clip(boxes_px / (image.shape[1::-1] * 2), 0, 1), class_ids)

@@ -8,15 +8,14 @@ import numpy as np
 
 from edgeelm.data.marks import MarkedFrame, MarkedFrames
 from edgeelm.detect.outlines import Outlines, fit_outlines
-from edgeelm.folds import block_folds
+from edgeelm.folds import MIN_FRAMES_TO_MEASURE, block_folds
 from edgeelm.streaming import Spool, in_parallel
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.images import image_header, resize
-from edgeelm_runtime.models import scaled_size
 from edgeelm_runtime.progress import progress
+from edgeelm_runtime.sizing import size_by_side
 
-MIN_FRAMES_TO_MEASURE = 3
 _THICKNESS_PX = 16  # of the thinnest class, as the graph sees it: two cells
 _PLUMP_THICKNESS_PX, _PLUMP_ASPECT = 14, 2.0
 _LONG_SIDE_LIMITS_PX = (48, 2048)
@@ -81,7 +80,7 @@ def prepare_lessons(data: MarkedFrames, images: Spool, outliner: Outliner = outl
 
     def scale(index: int) -> tuple[Lesson, Image]:
         marks, (outlines, (width, height)) = data.frames[index], outlined[index]
-        size = scaled_size(width, height, long_side_px / max(width, height))
+        size = size_by_side(width, height, long_side_px)
         images[index] = image = resize(marks.read(), *size)
         stretch = np.diag(np.divide(size, (width, height))) * max(width, height)
         lesson = Lesson(marks, (width, height), size, outlines.moved(stretch, np.zeros(2)), _whole(marks))

@@ -20,7 +20,8 @@ from edgeelm_runtime.cores import find_items
 from edgeelm_runtime.detections import Detections
 from edgeelm_runtime.geometry import Region
 from edgeelm_runtime.images import resize
-from edgeelm_runtime.models import place_items, scaled_size
+from edgeelm_runtime.models import place_items
+from edgeelm_runtime.sizing import size_by_side
 
 _TILES, _BATCH_TILES, _UNITS = 64, 8, 256
 _CLEAR_SCORE, _CLEAR_CLASS = 0.9, 0.8
@@ -48,7 +49,7 @@ class DetectorSketch:
 
     def detect(self, image: Image, *, faint_too: bool = False) -> Detections:
         (height, width), rules = image.shape[:2], self._metadata
-        size = scaled_size(width, height, rules.long_side_px / max(width, height))
+        size = size_by_side(width, height, rules.long_side_px)
         maps = self._solution.readout(self._hidden(resize(image, *size))[0]).numpy()
         found = find_items(maps, msgspec.structs.replace(rules, score_threshold=0) if faint_too else rules)
         return place_items(found, size, Region(0, 0, width, height))

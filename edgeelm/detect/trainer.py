@@ -10,12 +10,12 @@ from edgeelm import precision
 from edgeelm.backbone import Backbone
 from edgeelm.data.marks import MarkedFrames
 from edgeelm.detect.features import CellNetwork
-from edgeelm.detect.lessons import MIN_FRAMES_TO_MEASURE, Lessons, prepare_lessons
+from edgeelm.detect.lessons import Lessons, prepare_lessons
 from edgeelm.detect.regressions import CellRegressions
 from edgeelm.detect.tiles import Tile, TileMaker
 from edgeelm.elm import Solution
 from edgeelm.fitted import Fitted, origin
-from edgeelm.folds import fold_batches
+from edgeelm.folds import MIN_FRAMES_TO_MEASURE, fold_batches
 from edgeelm.options import TrainingOptions
 from edgeelm.quality import DetectorQuality, match_boxes
 from edgeelm.streaming import Spool, evenly, in_parallel
@@ -25,8 +25,9 @@ from edgeelm_runtime.cores import CELL_PX, DEPTH_COLUMNS, find_items
 from edgeelm_runtime.geometry import Region
 from edgeelm_runtime.images import resize
 from edgeelm_runtime.metadata import DetectorMetadata
-from edgeelm_runtime.models import place_items, scaled_size
+from edgeelm_runtime.models import place_items
 from edgeelm_runtime.progress import progress
+from edgeelm_runtime.sizing import size_by_side
 
 _TILE_LIMITS = {"fast": (560, 1600), "best": (2400, 6000)}
 _SAMPLE_TILES, _BATCH_TILES = 48, 16
@@ -66,7 +67,7 @@ def fit(data: MarkedFrames, options: TrainingOptions) -> Fitted:
         made = metadata.origin
         true_up_boxes(metadata, lessons, graph, solution)
         quality = _cross_validate(metadata, lessons, graph, solution)
-        size = scaled_size(made.width, made.height, lessons.long_side_px / max(made.width, made.height))
+        size = size_by_side(made.width, made.height, lessons.long_side_px)
         examples = [resize(images[index], *size) for index in evenly(len(lessons.frames), 3)]
     if options.target == "jetson":
         graph = FeatureGraph.of(module, examples[0])  # TensorRT builds its engine for one shape

@@ -1,6 +1,5 @@
 """Masked frames at the size that a segmenter's graph sees, and the steps that every segmenter's training shares."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from torch import Tensor
 from edgeelm.data.masks import UNLABELLED, MaskedFrames
 from edgeelm.elm import FOLDS, Layer, Readout, RidgeRegression, Solution
 from edgeelm.fitted import Fitted, origin
-from edgeelm.folds import block_folds
+from edgeelm.folds import MIN_FRAMES_TO_MEASURE, block_folds
 from edgeelm.options import TrainingOptions
 from edgeelm.quality import SegmenterQuality, mean_iou
 from edgeelm.streaming import Spool, evenly, in_parallel
@@ -23,9 +22,9 @@ from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.images import resize
 from edgeelm_runtime.metadata import SegmenterMetadata
 from edgeelm_runtime.progress import progress
-from edgeelm_runtime.segmenter import best_classes, seen_size
+from edgeelm_runtime.segmenter import best_classes
+from edgeelm_runtime.sizing import size_by_area
 
-_MIN_FRAMES_TO_MEASURE = 3
 _MOST_FRAMES_JUDGED, _POINTS_JUDGED = 100, 100_000
 _SCRIBBLED_BELOW = 0.5
 _BIAS_STEPS = 0.16, 0.08, 0.04, 0.02
@@ -75,12 +74,12 @@ class Lessons:
         weights = torch.from_numpy(np.where(self.pixels > 0, np.maximum(self.pixels, 1) ** -0.4, 0))
         self.class_weights = (weights / (weights.numpy() @ self.pixels) * self.pixels.sum()).float()
         # Neighbouring frames are often of one scene, so they are held out together.
-        self._frame_folds = block_folds(np.arange(self.count)) if self.count >= _MIN_FRAMES_TO_MEASURE else None
+        self._frame_folds = block_folds(np.arange(self.count)) if self.count >= MIN_FRAMES_TO_MEASURE else None
 
     def _prepare(self, index: int) -> tuple[tuple[int, int], Array]:
         image, mask = self.data.read(index)
         height, width = mask.shape
-        size = seen_size(width, height, math.sqrt(self.area_px / mask.size), self._sizing.step_px)
+        size = size_by_area(width, height, self.area_px, self._sizing.step_px)
         small = _shrunk(mask, size)
         self._spool[index] = np.dstack([resize(image, *size), small])
         return (width, height), np.bincount(small.ravel(), minlength=256)
@@ -129,9 +128,7 @@ class Lessons:
             bias += shift
         bias[torch.from_numpy(self.pixels == 0)] = -1
         made = origin(self.data.folder, self.sizes, "float", options)
-        size = seen_size(
-            made.width, made.height, math.sqrt(self.area_px / made.width / made.height), self._sizing.step_px
-        )
+        size = size_by_area(made.width, made.height, self.area_px, self._sizing.step_px)
         examples = [resize(self[index][0], *size) for index in evenly(self.count, 2)]
         metadata = SegmenterMetadata(
             classes=self.data.classes,
@@ -176,7 +173,7 @@ class Lessons:
 
     def _notes(self, quality: SegmenterQuality | None) -> Iterator[str]:
         if not quality:
-            yield f"To measure quality, mark at least {_MIN_FRAMES_TO_MEASURE} frames of different scenes."
+            yield f"To measure quality, mark at least {MIN_FRAMES_TO_MEASURE} frames of different scenes."
         elif self.is_scribbled:
             yield "Quality counts only the marked pixels. Scribbles avoid edges, so it flatters."
         if unmarked := [name for name, pixels in zip(self.data.classes, self.pixels, strict=True) if not pixels]:

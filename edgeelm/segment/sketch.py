@@ -1,7 +1,5 @@
 """A rough segmenter, fitted as `train` fits one but on fewer copies, and never exported. It takes a moment."""
 
-import math
-
 import numpy as np
 
 from edgeelm.data.masks import MaskedFrames
@@ -11,7 +9,8 @@ from edgeelm.segment.lessons import Lessons
 from edgeelm.streaming import Spool
 from edgeelm_runtime.arrays import Array, Image
 from edgeelm_runtime.images import resize
-from edgeelm_runtime.segmenter import best_classes, seen_size
+from edgeelm_runtime.segmenter import best_classes
+from edgeelm_runtime.sizing import size_by_area
 
 _VIEWS, _ROWS = 6, 6000
 _CLOSE_SCORES = 0.25
@@ -26,7 +25,7 @@ class SegmenterSketch:
 
     def _scores(self, image: Image) -> Array:
         height, width = image.shape[:2]
-        size = seen_size(width, height, math.sqrt(self._area_px / width / height), SIZING.step_px)
+        size = size_by_area(width, height, self._area_px, SIZING.step_px)
         return np.where(self._is_marked, self._learnt.scores(resize(image, *size)).numpy(), -1)
 
     def segment(self, image: Image) -> Array:

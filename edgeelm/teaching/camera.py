@@ -4,15 +4,14 @@ import threading
 import time
 from pathlib import Path
 
-import cv2
-
 from edgeelm.teaching.clips import FolderClip
 from edgeelm.teaching.jobs import Job
 from edgeelm_runtime.arrays import Image
 from edgeelm_runtime.cameras.footage import watch
 from edgeelm_runtime.cameras.live import LiveSource
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import replacing
+from edgeelm_runtime.files import write_whole
+from edgeelm_runtime.images import encode_jpeg
 from edgeelm_runtime.line.settings import Camera
 
 _FIRST_FRAME_S = 20
@@ -54,8 +53,7 @@ class Filming:
     def _keep(self, image: Image) -> None:
         last = self.clip.files[-1].stem if self.clip.files else ""
         path = self.clip.path / f"{max(len(self.clip), int(last) if last.isdecimal() else 0) + 1:06}.jpg"
-        with replacing(path) as draft:
-            draft.write_bytes(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes())
+        write_whole(path, encode_jpeg(image, _JPEG_QUALITY))
         self.clip.add(path)
 
     def close(self) -> None:

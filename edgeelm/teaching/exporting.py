@@ -7,7 +7,7 @@ from typing import Any
 import tomli_w
 
 from edgeelm.cache import digest
-from edgeelm_runtime.files import replacing
+from edgeelm_runtime.files import write_whole
 
 LINE_FILE = "line.toml"
 _HEADING = "# Written by edgeelm teach ({}). If you edit this file, the next export sets it aside.\n"
@@ -25,8 +25,7 @@ def line_text(document: dict[str, Any]) -> str:
 
 def copy_models(folder: Path, models: list[Path]) -> None:
     for model in models:
-        with replacing(folder / model.name) as draft:
-            draft.write_bytes(model.read_bytes())
+        write_whole(folder / model.name, model.read_bytes())
 
 
 def write_line(folder: Path, text: str) -> list[str]:
@@ -34,11 +33,9 @@ def write_line(folder: Path, text: str) -> list[str]:
     notes, path = [], folder / LINE_FILE
     if path.exists() and not _is_as_written(path.read_bytes().decode(errors="replace")):
         aside = next(each for number in count(1) if not (each := folder / f"line-edited-{number}.toml").exists())
-        with replacing(aside) as draft:
-            draft.write_bytes(path.read_bytes())
+        write_whole(aside, path.read_bytes())
         notes.append(f"{LINE_FILE} had been edited, so that version is kept as {aside.name}.")
-    with replacing(path) as draft:
-        draft.write_bytes(text.encode())
+    write_whole(path, text.encode())
     return notes
 
 

@@ -11,7 +11,7 @@ from msgspec import Meta
 from edgeelm.data.text import read_classes
 from edgeelm_runtime.arrays import Image
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import inside, replacing
+from edgeelm_runtime.files import inside, write_whole
 from edgeelm_runtime.images import encode_image, list_images
 from edgeelm_runtime.limits import MAX_ITEMS_IN_FRAME
 from edgeelm_runtime.models import UNKNOWN
@@ -91,8 +91,8 @@ class Marking(ABC, Generic[Mark]):
             marks += [mark for mark in add if not any(self._same(mark, each) for each in marks)]
             finished = name in self.finished if finished is None else finished
             if name not in self.pictures:
-                with replacing(path := self.folder / "images" / f"{name}.png") as draft:
-                    draft.write_bytes(encode_image(picture(), ".png"))
+                path = self.folder / "images" / f"{name}.png"
+                write_whole(path, encode_image(picture(), ".png"))
                 self.pictures[name] = path
             self._save(name, marks, finished)
             self.marks.pop(name, None)
@@ -109,5 +109,4 @@ def _class_of(mark: Any) -> int | None:
 
 
 def write_lines(path: Path, lines: list[str]) -> None:
-    with replacing(path) as draft:
-        draft.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    write_whole(path, "".join(f"{line}\n" for line in lines).encode())

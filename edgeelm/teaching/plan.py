@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from edgeelm.options import Target
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import replacing
+from edgeelm_runtime.files import write_whole
 from edgeelm_runtime.line.settings import END, Direction, NotNegative, Positive
 
 FORMAT_VERSION = 1
@@ -59,8 +59,7 @@ class Plan(Struct):
             raise EdgeElmError(f"{path}: is damaged ({error}); delete it, and draw the line again") from error
 
     def write(self, folder: Path) -> None:
-        with replacing(folder / FILE_NAME) as draft:
-            draft.write_bytes(msgspec.json.format(msgspec.json.encode(self)))
+        write_whole(folder / FILE_NAME, msgspec.json.format(msgspec.json.encode(self)))
 
     def tables(self, classes: list[str]) -> dict[str, Any]:
         """Of a line file."""

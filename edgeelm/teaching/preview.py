@@ -1,7 +1,6 @@
 """Plays the clip through the very inspection that `run` uses."""
 
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 
@@ -13,8 +12,8 @@ from edgeelm_runtime.decisions import Decision
 from edgeelm_runtime.inspection import Inspector
 from edgeelm_runtime.line.settings import Direction, LineSettings
 from edgeelm_runtime.recipes import load_recipe
-from edgeelm_runtime.service.supervisor import split_tally
 from edgeelm_runtime.sorter import Item, Sorter
+from edgeelm_runtime.tally import Tally
 from edgeelm_runtime.web.view import Glimpse, View, remember
 
 _BARS = 60
@@ -26,7 +25,7 @@ class Preview:
         self.view: View | None = None
         self.is_whole = False
         self._frames, self._done = frames, 0
-        self._tally: Counter[tuple[str, str, bool]] = Counter()
+        self._tally = Tally()
         self._bars = [0] * _BARS
         self._shares: dict[str, float] = {}
         self._travel = np.zeros(2)
@@ -47,7 +46,7 @@ class Preview:
                 for verdict in inspector.inspect(frame)[0]:
                     remember(decisions, verdict)
                     on_item(verdict.item)
-                    self._tally[verdict.item.label, verdict.decision.gate, verdict.decision.rejected] += 1
+                    self._tally.add(verdict)
                     self._bars[min(_BARS - 1, verdict.item.frame * _BARS // self._frames)] += 1
                     if isinstance(inspector.sorter, Sorter):
                         self._travel += inspector.sorter.tracker.belt_velocity
@@ -61,17 +60,14 @@ class Preview:
         self.is_whole = True
 
     def state(self) -> dict[str, object]:
-        counts, gates, rejects = split_tally(self._tally.copy())
-        shares = {name: total / max(1, self._done) for name, total in self._shares.items()}
-        facts = {
-            "items": sum(counts.values()),
-            "counts": counts,
-            "gates": gates,
-            "rejects": rejects,
+        tally = self._tally.copy()  # another thread is adding to it
+        return {
+            "items": tally.total(),
+            "counts": tally.by_class,
+            "gates": tally.by_gate,
+            "rejects": tally.rejects,
             "line": self.view and self.view.line,
-            "shares": shares,
-        }
-        return facts | {
+            "shares": {name: total / max(1, self._done) for name, total in self._shares.items()},
             "frames": self._done,
             "is_whole": self.is_whole,
             "bars": self._bars,

@@ -1,6 +1,5 @@
 """What the latest fit finds in a frame, and the frames where it is least sure."""
 
-import cv2
 import numpy as np
 
 from edgeelm.streaming import evenly
@@ -10,7 +9,7 @@ from edgeelm.teaching.coach import BOXED_SIDE_PX, PAINTED_SIDE_PX, Coach
 from edgeelm.teaching.jobs import Job
 from edgeelm.teaching.strokes import Strokes
 from edgeelm_runtime.arrays import Array, Image
-from edgeelm_runtime.images import encode_image, shrink
+from edgeelm_runtime.images import decode_image, encode_image, shrink
 from edgeelm_runtime.web.view import jpeg
 
 _SAMPLED_FRAMES, _SAMPLE_SIDE_PX, _POINTED_TO = 40, 960, 5
@@ -71,4 +70,4 @@ class Doubts:
             if not self._own_clip or len(self._own_clip) != len(self._clip):
                 self._own_clip = open_clip(self._clip.path)
             self._samples[number] = jpeg(self._own_clip.read(number), _SAMPLE_SIDE_PX, 92)
-        return np.asarray(cv2.imdecode(np.frombuffer(self._samples[number], np.uint8), cv2.IMREAD_COLOR))
+        return decode_image(self._samples[number])

@@ -12,8 +12,9 @@ from edgeelm_runtime.arrays import Image
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.files import PathLike, replacing
 from edgeelm_runtime.images import resize
+from edgeelm_runtime.labeller import FrameLabeller
 from edgeelm_runtime.segmenter import Segmentation
-from edgeelm_runtime.sorter import FrameLabeller, Sorter
+from edgeelm_runtime.sorter import Sorter
 
 _CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 _WHITE, _INK, _LINE = (255, 255, 255), (20, 20, 20), (0, 230, 255)

@@ -63,6 +63,11 @@ def refuse_overwriting(inputs: Iterable[PathLike | None], outputs: Iterable[Path
         taken.add(resolved)
 
 
+def write_whole(path: PathLike, data: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(data)
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft to write. It takes the place of `path` in one step, if the block succeeds."""

@@ -113,6 +113,15 @@ def encode_image(image: Image, suffix: str) -> bytes:
     return cv2.imencode(suffix, image)[1].tobytes()
 
 
+def encode_jpeg(image: Image, quality: int) -> bytes:
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def decode_image(data: bytes) -> Image:
+    """Only for what edgeelm itself encoded. A user's file goes through `read_image`."""
+    return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
+
+
 def check_frame(image: Image) -> None:
     if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size):
         got = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__

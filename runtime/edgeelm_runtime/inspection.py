@@ -12,10 +12,11 @@ from edgeelm_runtime.decisions import Decision
 from edgeelm_runtime.ejection.messages import Look, Shot
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.geometry import Line, Region
+from edgeelm_runtime.labeller import FrameLabeller
 from edgeelm_runtime.line.settings import END, LineSettings
 from edgeelm_runtime.recipes import LoadedRecipe
 from edgeelm_runtime.segmenter import Area
-from edgeelm_runtime.sorter import FrameLabeller, Item, Sorter
+from edgeelm_runtime.sorter import Item, Sorter
 from edgeelm_runtime.sources import Frame
 
 _LONGEST_FOLLOWED_STEP = 1 / 3  # of the view's length

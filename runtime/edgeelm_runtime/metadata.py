@@ -3,11 +3,11 @@
 import hashlib
 from typing import TypeAlias
 
-import cv2
 import msgspec
 import numpy as np
 
 from edgeelm_runtime.arrays import Image
+from edgeelm_runtime.images import decode_image
 
 FORMAT_VERSION = 2
 """The newest that is known here. A model states the oldest that can run it."""
@@ -29,7 +29,7 @@ class Probe(msgspec.Struct, frozen=True):
     """The root-mean-square difference allowed in each output."""
 
     def image(self) -> Image:
-        mosaic = np.asarray(cv2.imdecode(np.frombuffer(self.mosaic_png, np.uint8), cv2.IMREAD_COLOR))
+        mosaic = decode_image(self.mosaic_png)
         # Indexing gives the same pixels everywhere, which OpenCV's resize does not promise.
         rows = np.arange(self.height) * mosaic.shape[0] // self.height
         columns = np.arange(self.width) * mosaic.shape[1] // self.width

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from edgeelm_runtime.arrays import Array, Image
-from edgeelm_runtime.cores import CELL_PX, find_items
+from edgeelm_runtime.cores import find_items
 from edgeelm_runtime.detections import Detections
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.files import PathLike, read_bytes
@@ -16,15 +16,11 @@ from edgeelm_runtime.graph import Graph, open_graph
 from edgeelm_runtime.images import check_frame, resize
 from edgeelm_runtime.metadata import CHECKSUM_KEY, ClassifierMetadata, DetectorMetadata
 from edgeelm_runtime.segmenter import Segmenter
+from edgeelm_runtime.sizing import scaled_size, wrong_shape
 
 UNKNOWN = "unknown"
 _MAX_STRETCH = 1.15
 _LARGE_VIEW_PX = 60_000  # as the graph sees it
-
-
-def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
-    """A picture's size as the detector's graph sees it."""
-    return max(1, round(width * scale / CELL_PX)) * CELL_PX, max(1, round(height * scale / CELL_PX)) * CELL_PX
 
 
 def place_items(found: Detections, seen_size: tuple[int, int], view: Region) -> Detections:
@@ -73,10 +69,7 @@ class Detector:
         if self._fixed_size:
             size = self._fixed_size
             if np.abs(np.log(np.divide(scaled_size(width, height, scale), size))).max() > np.log(_MAX_STRETCH):
-                raise EdgeElmError(
-                    f"a {width}x{height} frame is not the shape that this model's graph is fixed to "
-                    f"({size[0]}:{size[1]}); train it on frames from this camera"
-                )
+                raise wrong_shape(width, height, size)
         else:
             view, image = region or view, part
             size = scaled_size(view.width, view.height, scale)

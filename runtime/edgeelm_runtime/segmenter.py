@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from edgeelm_runtime.arrays import Array, Image
-from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.geometry import Region
 from edgeelm_runtime.graph import Graph
 from edgeelm_runtime.images import check_frame, resize
 from edgeelm_runtime.metadata import CHECKSUM_KEY, SegmenterMetadata
+from edgeelm_runtime.sizing import scaled_size, wrong_shape
 
 _MAX_STRETCH = 1.25
 _LEVELS_PER_SCORE = 100
@@ -47,11 +47,6 @@ class Segmentation:
             else:
                 areas[name] = Area(0, 0, None, None)
         return areas
-
-
-def seen_size(width: int, height: int, scale: float, step_px: int) -> tuple[int, int]:
-    """A picture's size as a segmenter's graph sees it."""
-    return max(1, round(width * scale / step_px)) * step_px, max(1, round(height * scale / step_px)) * step_px
 
 
 def best_classes(scores: Array, width: int, height: int, *, smooth: bool) -> Array:
@@ -88,13 +83,10 @@ class Segmenter:
         part = view.crop(image)
         if not (size := self._fixed_size):
             scale = math.sqrt(self.metadata.area_px / (width * height))
-            size = seen_size(view.width, view.height, scale, self.metadata.step_px)
+            size = scaled_size(view.width, view.height, scale, self.metadata.step_px)
             mask = best_classes(self._graph(resize(part, *size))[0][0], view.width, view.height, smooth=smooth)
         elif abs(math.log(width / height * size[1] / size[0])) > math.log(_MAX_STRETCH):
-            raise EdgeElmError(
-                f"a {width}x{height} frame is not the shape that this model's graph is fixed to "
-                f"({size[0]}:{size[1]}); train it on frames from this camera"
-            )
+            raise wrong_shape(width, height, size)
         else:
             mask = view.crop(best_classes(self._graph(resize(image, *size))[0][0], width, height, smooth=smooth))
         return Segmentation(mask, self.classes, view)

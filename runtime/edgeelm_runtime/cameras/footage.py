@@ -12,7 +12,7 @@ from pathlib import Path
 from edgeelm_runtime.annotation import video_writer
 from edgeelm_runtime.cameras.live import LiveSource
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import PathLike, replacing
+from edgeelm_runtime.files import PathLike, write_whole
 from edgeelm_runtime.images import encode_image
 from edgeelm_runtime.line.reading import line_settings
 from edgeelm_runtime.progress import progress
@@ -54,8 +54,7 @@ def record(
             if film:
                 film(frame.image)
             else:
-                with replacing(path / f"{count:06}.png") as draft:
-                    draft.write_bytes(encode_image(frame.image, ".png"))
+                write_whole(path / f"{count:06}.png", encode_image(frame.image, ".png"))
         return Footage(count, live.dropped, fps)
 
 

@@ -22,11 +22,10 @@ from edgeelm_runtime.line.settings import LineSettings
 from edgeelm_runtime.page.history import History, Totals
 from edgeelm_runtime.page.messages import LATEST_REJECTS, Order, Reject, Request, Serving, Update, Watched
 from edgeelm_runtime.reporting.database import export_csv
-from edgeelm_runtime.reporting.news import Status
+from edgeelm_runtime.reporting.news import COMMAND_PATIENCE_S, Status
 from edgeelm_runtime.web.serving import bind, body, guarded_app, reply, serve
 
 _SILENT_AFTER_S = 3
-_PATIENCE_S = 1900  # a new model may have to be built for TensorRT
 
 
 class Line:
@@ -64,7 +63,7 @@ class Line:
         order.number = next(self._numbers)
         answer = self._waiting[order.number] = Future()
         self.tell(order)
-        if refusal := answer.result(_PATIENCE_S):
+        if refusal := answer.result(COMMAND_PATIENCE_S):
             raise EdgeElmError(refusal)
 
     def view(self, after: int | None) -> bytes:

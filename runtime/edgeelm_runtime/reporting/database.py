@@ -2,7 +2,6 @@
 
 import csv
 import sqlite3
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Literal, TextIO
 
 from edgeelm_runtime.errors import EdgeElmError
 from edgeelm_runtime.line.mistakes import nearest
+from edgeelm_runtime.tally import Tally
 
 FORMAT_VERSION = 1
 FILE_NAME = "records.sqlite"
@@ -76,12 +76,10 @@ def _reading(folder: Path) -> Iterator[sqlite3.Connection]:
         raise EdgeElmError(f"{path}: {error}") from error
 
 
-def stored_tally(folder: Path, batch: int) -> Counter[tuple[str, str, bool]]:
+def stored_tally(folder: Path, batch: int) -> Tally:
     query = "SELECT label, gate, rejected, sum(items) FROM tally WHERE batch = ? GROUP BY 1, 2, 3"
     with _reading(folder) as database:
-        return Counter(
-            {(label, gate, bool(bad)): items for label, gate, bad, items in database.execute(query, [batch])}
-        )
+        return Tally({(label, gate, bool(bad)): items for label, gate, bad, items in database.execute(query, [batch])})
 
 
 def export_csv(folder: Path, table: Table, batch: str | None, file: TextIO) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from edgeelm_runtime.files import replacing
+from edgeelm_runtime.files import write_whole
 from edgeelm_runtime.reporting.news import Batch
 
 _FILE_NAME = "state.json"
@@ -41,5 +41,4 @@ class Memory(msgspec.Struct, frozen=True):
             return cls(latched={"restart": "the batch and the recipe in use were forgotten; choose them again"})
 
     def write(self, folder: Path) -> None:
-        with replacing(folder / _FILE_NAME) as draft:
-            draft.write_bytes(msgspec.json.encode(self))
+        write_whole(folder / _FILE_NAME, msgspec.json.encode(self))

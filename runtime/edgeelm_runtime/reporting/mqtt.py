@@ -15,6 +15,7 @@ from edgeelm_runtime.line.secrets import reveal
 from edgeelm_runtime.line.settings import Mqtt
 from edgeelm_runtime.reporting.news import Batch, Reading, Reporter, Status, describe, utc_text
 from edgeelm_runtime.sources import Trouble
+from edgeelm_runtime.web.addresses import is_loopback
 
 _STATUS_EVERY_S = 1
 _KEEPALIVE_S = 3
@@ -26,7 +27,7 @@ class MqttReporter(Reporter):
         """Without `announce` it only connects, to show that it can."""
         tls = settings.tls
         if tls is None:
-            tls = bool(settings.ca_file) or settings.host not in ("localhost", "127.0.0.1", "::1")
+            tls = bool(settings.ca_file) or not is_loopback(settings.host)
         port = settings.port or (8883 if tls else 1883)
         self._name = f"{settings.host}:{port}{' (TLS)' if tls else ''}"
         self._topic, self._run = (settings.topic or f"edgeelm/{line}").rstrip("/"), run

@@ -14,6 +14,7 @@ from edgeelm_runtime.segmenter import Area
 from edgeelm_runtime.sources import Frame, Trouble
 
 Action: TypeAlias = Literal["status", "acknowledge", "batch", "recipe", "reload", "threshold"]
+COMMAND_PATIENCE_S = 1900  # a new model may have to be built for TensorRT
 
 
 def utc_text(unix_s: float) -> str:

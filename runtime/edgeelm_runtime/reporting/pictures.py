@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from edgeelm_runtime.arrays import Image
-from edgeelm_runtime.files import replacing
+from edgeelm_runtime.files import write_whole
 from edgeelm_runtime.images import encode_image
 
 _OURS = re.compile(r"(\d{9,})-[a-z-]+\.png")
@@ -33,10 +33,7 @@ class Album:
             self._used = self._make_room(_on_disk(len(png)))
         if self._used + _on_disk(len(png)) <= self._quota:
             self._number += 1
-            with replacing(
-                self._folder / folder_name(label) / f"{self._number:09}-{reason.replace(' ', '-')}.png"
-            ) as draft:
-                draft.write_bytes(png)
+            write_whole(self._folder / folder_name(label) / f"{self._number:09}-{reason.replace(' ', '-')}.png", png)
             self._used += _on_disk(len(png))
 
     def _make_room(self, needed: int) -> int:

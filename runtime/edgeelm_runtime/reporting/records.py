@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -21,6 +21,7 @@ from edgeelm_runtime.reporting.memory import Memory
 from edgeelm_runtime.reporting.news import Batch, Reporter, describe
 from edgeelm_runtime.reporting.pictures import Album
 from edgeelm_runtime.sources import Trouble
+from edgeelm_runtime.tally import Tally
 
 _COMMIT_EVERY_S = 0.5
 _STUCK_S = 10
@@ -41,7 +42,7 @@ class Recorder(Reporter):
         self._items: deque[tuple[Any, ...]] = deque()
         self._events: deque[tuple[float, str, str]] = deque()
         self._misses: deque[tuple[str, int]] = deque()
-        self._tallies: dict[Batch, Counter[tuple[str, str, bool]]] = {}
+        self._tallies: dict[Batch, Tally] = {}
         self._pictures: deque[tuple[Image, str, str]] = deque()
         self._allowance, self._allowance_s = settings.pictures_per_minute, time.monotonic()
         self._album = Album(folder / "pictures", settings.pictures_mb)
@@ -64,7 +65,7 @@ class Recorder(Reporter):
         facts, decision = describe(verdict), verdict.decision
         with self._lock:
             self._changed = True
-            self._tallies.setdefault(batch, Counter())[verdict.item.label, decision.gate, decision.rejected] += 1
+            self._tallies.setdefault(batch, Tally()).add(verdict)
             if len(self._items) < _MAX_UNSAVED:  # past that, an item is only counted
                 self._items.append((self._run, verdict.item.id, batch.key, unix_s, *(facts[key] for key in _ITEM_KEYS)))
         if self._settings.pictures_mb and (decision.rejected or decision.doubtful) and self._may_keep_picture():

@@ -3,6 +3,7 @@
 import os
 import socket
 import socketserver
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,12 +13,11 @@ from typing import Any
 import msgspec
 
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.reporting.news import Action, Command, Reporter, Status
+from edgeelm_runtime.reporting.news import COMMAND_PATIENCE_S, Action, Command, Reporter, Status
 from edgeelm_runtime.sources import Trouble
 
 _SOCKET_NAME = "control.sock"
 _MAX_REQUEST_BYTES = 4096
-_PATIENCE_S = 1900  # a new model may have to be built for TensorRT
 
 
 class _Request(msgspec.Struct):
@@ -76,7 +76,7 @@ def _answer(line: bytes, submit: Callable[[Command], None]) -> Status | str:
     try:
         request = msgspec.json.decode(line, type=_Request)
         submit(command := Command(request.action, request.name, request.value))
-        return command.done.result(_PATIENCE_S)
+        return command.done.result(COMMAND_PATIENCE_S)
     except (EdgeElmError, msgspec.DecodeError) as error:
         return str(error)
 
@@ -84,11 +84,13 @@ def _answer(line: bytes, submit: Callable[[Command], None]) -> Status | str:
 def ask(folder: Path, action: str, name: str = "", value: float | None = None) -> Status:
     """Have the running line carry out a command. Returns its status afterwards."""
     request = msgspec.json.encode({"action": action, "name": name, "value": value}) + b"\n"
+    if sys.platform != "linux":
+        raise EdgeElmError("a running line takes commands only on Linux")
     if len(request) > _MAX_REQUEST_BYTES:
         raise EdgeElmError("that name is too long")
     try:
         with socket.socket(socket.AF_UNIX) as connection, _address(folder) as address:
-            connection.settimeout(_PATIENCE_S if action in ("recipe", "reload") else 10)
+            connection.settimeout(COMMAND_PATIENCE_S if action in ("recipe", "reload") else 10)
             connection.connect(address)
             connection.sendall(request)
             with connection.makefile("rb") as reply:

@@ -66,7 +66,7 @@ class Reloader:
 
 def return_freed_memory() -> None:
     """glibc would keep an old model's pages, and the process would seem to grow with each change of recipe."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         threading.Timer(1, trim, [0]).start()  # by then nothing holds the old model
 
 
@@ -79,7 +79,8 @@ def _try_in_child(settings: LineSettings, *recipes: str) -> None:
 
 
 def main() -> None:
-    os.nice(10)
+    if sys.platform != "win32":
+        os.nice(10)
     settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=LineSettings)
     try:
         for wanted in sys.argv[1:] or [recipe.name for recipe in settings.recipes]:

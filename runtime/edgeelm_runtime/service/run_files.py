@@ -10,7 +10,7 @@ from typing import TextIO
 from edgeelm_runtime.annotation import annotate, video_writer
 from edgeelm_runtime.ejection.messages import Pulse
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import PathLike, replacing
+from edgeelm_runtime.files import PathLike, replacing, write_whole
 from edgeelm_runtime.images import encode_image
 from edgeelm_runtime.inspection import Inspector, Verdict
 from edgeelm_runtime.line.settings import LineSettings
@@ -94,5 +94,4 @@ def _save_close_up(item: Item, folder: Path, source_name: str) -> None:
     while path.exists():  # from another clip of the same name
         copy += 1
         path = path.with_name(f"{source_name}-{item.id}-{copy}.png")
-    with replacing(path) as draft:
-        draft.write_bytes(encode_image(item.picture, ".png"))
+    write_whole(path, encode_image(item.picture, ".png"))

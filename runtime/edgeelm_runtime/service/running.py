@@ -35,7 +35,7 @@ from edgeelm_runtime.service.loop import Loop
 from edgeelm_runtime.service.reloading import Reloader
 from edgeelm_runtime.service.run_files import RunFiles, RunPaths
 from edgeelm_runtime.service.stopping import stop_on_signals
-from edgeelm_runtime.service.supervisor import Supervisor, split_tally
+from edgeelm_runtime.service.supervisor import Supervisor
 from edgeelm_runtime.sources import Replay, Source
 
 _logger = logging.getLogger(__name__)
@@ -205,15 +205,15 @@ def _connections(
 
 
 def _summarise(supervisor: Supervisor, inspector: Inspector, source: Source) -> RunSummary:
-    counts, gates, rejects = split_tally(supervisor.run_tally)
+    tally = supervisor.run_tally
     return RunSummary(
         frames=supervisor.frames,
-        items=supervisor.run_tally.total(),
-        counts=counts,
+        items=tally.total(),
+        counts=tally.by_class,
         ms_per_frame=1000 * supervisor.busy_s / max(1, supervisor.frames),
         line=str(inspector.sorter.line) if inspector.sorter.line else None,
-        gates=gates,
-        rejects=rejects,
+        gates=tally.by_gate,
+        rejects=tally.rejects,
         pulses=supervisor.pulses,
         missed_pulses=dict(supervisor.missed_pulses),
         dropped_frames=source.dropped,

@@ -22,6 +22,7 @@ from edgeelm_runtime.service.belt_watch import BeltWatch
 from edgeelm_runtime.service.reloading import Loaded, Reloader, return_freed_memory
 from edgeelm_runtime.service.thresholds import Thresholds
 from edgeelm_runtime.sources import Frame, Source
+from edgeelm_runtime.tally import Tally
 
 _STATUS_EVERY_S = 0.1
 _CLOCK_STEP_S = 1
@@ -49,8 +50,7 @@ class Supervisor:
         self.gates = State(connected=False)
         """As the ejector last reported them."""
         self.batch = memory.batch
-        self.batch_tally: Counter[tuple[str, str, bool]] = Counter()
-        self.run_tally: Counter[tuple[str, str, bool]] = Counter()
+        self.batch_tally, self.run_tally = Tally(), Tally()
         self.frames = self.pulses = 0
         self.busy_s = self.unseen_mm = 0.0
         self.missed_pulses: Counter[str] = Counter()
@@ -80,9 +80,8 @@ class Supervisor:
         if areas := self._inspector.areas:
             self._watch_areas(areas, frame, unix_s)
         for verdict in verdicts:
-            key = verdict.item.label, verdict.decision.gate, verdict.decision.rejected
-            self.batch_tally[key] += 1
-            self.run_tally[key] += 1
+            self.batch_tally.add(verdict)
+            self.run_tally.add(verdict)
             for reporter in self.reporters:
                 reporter.item(verdict, unix_s, self.batch)
         if motion := self._inspector.motion:
@@ -189,7 +188,7 @@ class Supervisor:
     def _start_batch(self, name: str) -> None:
         if len(name) > _MAX_BATCH_NAME or not name.isprintable():
             raise EdgeElmError(f"a batch's name is one line of up to {_MAX_BATCH_NAME} characters")
-        self.batch, self.batch_tally = new_batch(name), Counter()
+        self.batch, self.batch_tally = new_batch(name), Tally()
         self._note("batch", self.batch.name)
 
     def _use_thresholds(self, thresholds: Thresholds) -> None:
@@ -237,7 +236,6 @@ class Supervisor:
 
     def status(self) -> Status:
         recipe, motion = self._inspector.recipe, self._inspector.motion
-        counts, gates, rejects = split_tally(self.batch_tally)
         belt = self.gates if self.gates.connected or not motion else motion
         return Status(
             line=self._settings.name,
@@ -250,9 +248,9 @@ class Supervisor:
             provider=recipe.provider,
             batch=self.batch.name,
             items=self.batch_tally.total(),
-            rejects=rejects,
-            counts=counts,
-            gates=gates,
+            rejects=self.batch_tally.rejects,
+            counts=self.batch_tally.by_class,
+            gates=self.batch_tally.by_gate,
             run=self.run,
             frames=self.frames,
             dropped_frames=self._source.dropped,
@@ -272,14 +270,3 @@ class Supervisor:
             ],
             thresholds=self._thresholds.current,
         )
-
-
-def split_tally(tally: Counter[tuple[str, str, bool]]) -> tuple[dict[str, int], dict[str, int], int]:
-    """Counts by class, counts by gate, and the number of rejects."""
-    labels: Counter[str] = Counter()
-    gates: Counter[str] = Counter()
-    for (label, gate, _), items in tally.items():
-        labels[label] += items
-        gates[gate] += items
-    rejects = sum(items for (_, _, rejected), items in tally.items() if rejected)
-    return dict(sorted(labels.items())), dict(sorted(gates.items())), rejects

@@ -1,13 +1,12 @@
 """A frame and what is seen in it, as `static/draw.js` shows it."""
 
-import cv2
 from msgspec import Struct
 
 from edgeelm_runtime.annotation import overlay
 from edgeelm_runtime.areas import AreaMeter
 from edgeelm_runtime.arrays import Image
 from edgeelm_runtime.decisions import Decision
-from edgeelm_runtime.images import shrink
+from edgeelm_runtime.images import encode_jpeg, shrink
 from edgeelm_runtime.inspection import Inspector, Verdict
 from edgeelm_runtime.sources import Frame
 
@@ -33,7 +32,7 @@ class View(Struct):
 
 
 def jpeg(image: Image, long_side_px: int, quality: int = 80) -> bytes:
-    return cv2.imencode(".jpg", shrink(image, long_side_px), [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+    return encode_jpeg(shrink(image, long_side_px), quality)
 
 
 class Glimpse:

@@ -174,3 +174,20 @@ def test_memory_stays_flat():
     tracemalloc.stop()
     assert items > 3400
     assert used[1] - used[0] < 20_000
+
+
+class Boxes(Script):
+    def detect(self, image, region, poses):
+        boxes = np.array(self.centres, float)
+        return Detections(boxes, np.ones(len(boxes)), np.tile(self.class_scores, (len(boxes), 1)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_two_that_touch_keep_their_places_while_they_are_found_as_one(seed):
+    random, sorter, items = np.random.default_rng(seed), Sorter(script := Boxes(), line="x=300"), []
+    for x in range(100, 500, 4):
+        front, back = (np.array([x, 180, x + 40, 220]) + random.normal(0, 1, 4) + shift for shift in (0, [-28, 26] * 2))
+        is_merged = 240 < x < 340 and random.random() < 0.6
+        script.centres = [[back[0], front[1], front[2], back[3]]] if is_merged else [front, back]
+        items += sorter.process(FRAME)
+    np.testing.assert_allclose(sorted((item.y, item.frame) for item in items), [(200, 45), (226, 52)], atol=4)

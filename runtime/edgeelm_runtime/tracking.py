@@ -15,6 +15,7 @@ _MAX_MISSES = 90
 _FEW_WITNESSES, _LEAST_SQUARED_TRAVEL = 2, 25
 _MAX_UNSEEN_TRAVEL = 3  # in item sizes
 _MAX_SUDDEN_GROWTH = 1.35
+_LONGEST_MERGER = 30  # frames
 _BELT_GAIN, _OWN_GAIN, _SIZE_GAIN = 0.5, 0.2, 0.3
 _SIGHTINGS, _MISSES, _PREVIOUS_FRAME = 1, 2, 4
 _POSITION, _PREVIOUS, _VELOCITY, _SIZE, _VOTES = (
@@ -104,9 +105,12 @@ class Tracker:
             doubt = 0.1 * ~recent + _NEWCOMER_HANDICAP / np.sqrt(tracks.sightings)
             rows, found = pair_up(np.where(gaps < _MATCH_LIMIT, gaps + doubt[:, None], np.inf), np.inf)
             if len(rows):
+                own_centres, own_sizes = centres[found], sizes[found]
                 if detections.poses is not None:
-                    self._note_poses(rows, centres[found], sizes[found], detections.poses[found])
-                self._correct(rows, centres[found], sizes[found], votes[found])
+                    self._note_poses(rows, own_centres, own_sizes, detections.poses[found])
+                if len(rows) < len(tracks):
+                    self._leave_out_neighbours(rows, own_centres, own_sizes)
+                self._correct(rows, own_centres, own_sizes, votes[found])
         ended = self._end_lost_tracks()
         if len(found) < len(detections):
             unclaimed = np.bincount(found, minlength=len(detections)) == 0
@@ -176,6 +180,26 @@ class Tracker:
         swollen = (sizes > _MAX_SUDDEN_GROWTH * tracks.size[rows]).any(axis=1) & tracks.confirmed()[rows]
         tracks.pose_centre[rows] = np.where(swollen[:, None], tracks.position[rows], centres)
         tracks.pose[rows[~swollen]] = poses[~swollen]
+
+    def _leave_out_neighbours(self, rows: Array, centres: Array, sizes: Array) -> None:
+        """Mends boxes that hold two known items, or the track would move between them and go on with the wrong one.
+
+        Only for a while, since the two may have been the halves of one long item.
+        """
+        tracks = self.tracks
+        hidden = tracks.confirmed() & (tracks.misses <= np.minimum(tracks.sightings / 2, _LONGEST_MERGER))
+        hidden[rows] = False
+        if not np.count_nonzero(hidden):
+            return
+        hidden = hidden.nonzero()[0]
+        covered = (np.abs(tracks.position[hidden, None] - centres) < sizes / 2).all(axis=2)
+        for other, place in np.argwhere(covered).tolist():
+            row, both = rows[place], tracks.boxes()[[rows[place], hidden[other]]]
+            low, high = both[:, :2].min(axis=0), both[:, 2:].max(axis=0)
+            as_two, as_one = (np.abs(sizes[place] - size).sum() for size in (high - low, tracks.size[row]))
+            if as_two < as_one and tracks.sightings[row] >= CONFIRMING_SIGHTINGS:
+                centres[place] += tracks.position[row] - (low + high) / 2
+                sizes[place] = tracks.size[row]
 
     def _correct(self, rows: Array, centres: Array, sizes: Array, votes: Array) -> None:
         tracks, part = self.tracks, self.tracks.table.take(rows, axis=0)  # one gather and one scatter, not a dozen

@@ -1,13 +1,13 @@
 import hashlib
 import json
-import shutil
-import zipfile
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tarfile
 import time
+import zipfile
 from importlib import metadata
 
 import cv2
@@ -127,8 +127,8 @@ def test_a_bundle_cannot_name_a_file_outside_itself(releases, tmp_path, name):
     (bundle / "files/link").symlink_to(stray)
     with (bundle / "SHA256SUMS").open("a") as sums:
         print(hashlib.sha256(b"stray").hexdigest(), name.format(tmp_path), sep="  ", file=sums)
-    assert "missing, damaged or edited" in install(bundle, root := tmp_path / "root").stderr
-    assert not [path for path in root.rglob("*") if not path.is_dir()]
+    assert "missing, damaged or edited" in install(bundle, tmp_path / "root").stderr
+    assert not [path for path in (tmp_path / "root").rglob("*") if not path.is_dir()]
 
 
 def test_a_wheel_cannot_write_outside_its_release(releases, tmp_path):
@@ -138,8 +138,8 @@ def test_a_wheel_cannot_write_outside_its_release(releases, tmp_path):
             archive.writestr(name, "stray")
     with (bundle / "SHA256SUMS").open("a") as sums:
         print(hashlib.sha256(wheel.read_bytes()).hexdigest(), "wheels/stray.whl", sep="  ", file=sums)
-    assert install(bundle, root := tmp_path / "root").returncode == 0
-    library = root / "opt/edgeelm/releases/1/lib"
+    assert install(bundle, tmp_path / "root").returncode == 0
+    library = tmp_path / "root/opt/edgeelm/releases/1/lib"
     assert [path.is_relative_to(library) for path in tmp_path.rglob("stray")] == [True, True]
 
 

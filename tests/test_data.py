@@ -132,9 +132,9 @@ def test_compare_reads_nested_classes_as_train_does(line, tmp_path, nesting):
 
 
 def test_compare_scores_on_a_split_within_images(kiln, tmp_path):
-    shutil.copy(kiln.folder / "classes.txt", tmp_path)
+    shutil.copy((taught := read_data(kiln.folder, "train")).folder / "classes.txt", tmp_path)
     for part in ("images", "masks"):
         for split in ("train", "val"):
-            shutil.copytree(kiln.folder / part, tmp_path / part / split)
+            shutil.copytree(taught.folder / part, tmp_path / part / split)
     [trial] = edgeelm.compare(tmp_path, methods=["texture"], curves=False)
-    assert trial.examples == len(list((kiln.folder / "images").iterdir()))
+    assert trial.examples == len(taught.paths)

@@ -27,18 +27,6 @@ def test_the_best_effort_tries_larger_backbones(real_data, tmp_path):
     assert edgeelm.evaluate(result.model, tmp_path).accuracy >= 0.9
 
 
-def test_a_transformer_exports_as_torch_computes_it(line):
-    from edgeelm.classify.designs import designs
-    from edgeelm.classify.pooling import PooledTokens
-    from edgeelm.options import TrainingOptions
-
-    module = PooledTokens(designs(TrainingOptions(effort="best"), 224)[-1].transformer, 224)
-    first, other = (frame[:224, :224].copy() for frame in line.frames[40:80:39])
-    torch.testing.assert_close(
-        FeatureGraph.of(module, first)(other), module(torch.from_numpy(other[None])), atol=2e-3, rtol=0
-    )
-
-
 def test_a_budget_leaves_out_what_is_too_slow(line, tmp_path, monkeypatch):
     """By a clock that charges a millisecond for each pixel of the graph's side."""
     from edgeelm import fitted

@@ -1,8 +1,7 @@
 import re
+import shlex
 import shutil
 from pathlib import Path
-
-import shlex
 
 import click
 import pytest
@@ -41,7 +40,8 @@ def commands_in_the_docs():
 
 
 def test_every_command_and_option_that_the_docs_show_exists():
-    assert len(commands := list(commands_in_the_docs())) > 40
+    commands = list(commands_in_the_docs())
+    assert len(commands) > 40
     for words in commands:
         command = main
         while isinstance(command, click.Group):

@@ -5,21 +5,14 @@ from typing import NamedTuple
 from edgeelm.options import DEFAULT_BACKBONE, TrainingOptions
 
 _MIDDLING, _LARGE = "mobilenetv3_large_100.ra_in1k", "convnext_tiny.fb_in22k"
-_TRANSFORMER = "vit_small_patch14_dinov2.lvd142m"
 
 
 class Design(NamedTuple):
     backbone: str
     side_px: int
-    transformer: str | None = None
 
     def __str__(self) -> str:
-        names = (name.partition(".")[0] for name in (self.backbone, self.transformer) if name)
-        return f"{' with '.join(names)} at {self.side_px} px"
-
-    @property
-    def is_slow(self) -> bool:
-        return self.backbone == _LARGE
+        return f"{self.backbone.partition('.')[0]} at {self.side_px} px"
 
 
 def designs(options: TrainingOptions, usual_side_px: int) -> list[Design]:
@@ -31,4 +24,4 @@ def designs(options: TrainingOptions, usual_side_px: int) -> list[Design]:
     if options.backbone != DEFAULT_BACKBONE or options.weights:
         return [*smaller, usual, Design(options.backbone, usual_side_px + 64)]
     between = [Design(_MIDDLING, 224), Design(_LARGE, 128)] if options.budget_ms else []
-    return [*smaller, usual, *between, Design(_LARGE, 224), Design(_LARGE, 224, _TRANSFORMER)]
+    return [*smaller, usual, *between, Design(_LARGE, 224)]

@@ -1,6 +1,5 @@
 """Solves a classifier's beta on its features, and judges it on held-out photos."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,20 +28,6 @@ _MIN_PHOTOS = 10
 
 
 @dataclass(frozen=True)
-class Sight:
-    """The features of one or more backbones, side by side."""
-
-    parts: list[PhotoFeatures]
-
-    def __getitem__(self, photos: Sequence[int]) -> Tensor:
-        return torch.cat([part[photos] for part in self.parts], dim=-1)
-
-    def gain(self, sample: Tensor) -> Tensor:
-        columns = sample.split([sum(part.module.widths) for part in self.parts], dim=1)
-        return torch.cat([part.module.gain(each) for part, each in zip(self.parts, columns, strict=True)])
-
-
-@dataclass(frozen=True)
 class Split:
     folds: Array
     measurable: Array
@@ -59,13 +44,13 @@ class Fit:
     held_out_loss: float
 
 
-def split_photos(data: Photos, sight: Sight, order: list[int]) -> Split:
+def split_photos(data: Photos, features: PhotoFeatures, order: list[int]) -> Split:
     """Folds that keep near-duplicates together."""
-    pairs = sight[order[:_SAMPLE_PHOTOS]][0, :, :2]
-    mean, gain, count = pairs.mean(dim=(0, 1)), sight.gain(pairs.flatten(0, 1)), len(data.paths)
+    pairs = features[order[:_SAMPLE_PHOTOS]][0, :, :2]
+    mean, gain, count = pairs.mean(dim=(0, 1)), features.module.gain(pairs.flatten(0, 1)), len(data.paths)
     sketching = gain[:, None] * torch.randn(len(gain), _SKETCH_WIDTH, generator=torch.Generator())  # it keeps distances
     batches = fold_batches(np.zeros(count), _SAMPLE_PHOTOS)
-    sketches = torch.cat([(sight[batch.tolist()][0, :, 0] - mean) @ sketching for batch in batches]).numpy()
+    sketches = torch.cat([(features[batch.tolist()][0, :, 0] - mean) @ sketching for batch in batches]).numpy()
     variation = float(((pairs[:, 0] - pairs[:, 1]) @ sketching).norm(dim=1).median())
     folds, measurable = np.full(count, NEVER_HELD_OUT), np.zeros(count, bool)
     for class_id in range(len(data.classes)):
@@ -82,31 +67,35 @@ def split_photos(data: Photos, sight: Sight, order: list[int]) -> Split:
     return Split(folds, measurable, [note] * bool(few))
 
 
-def fit_head(data: Photos, sight: Sight, split: Split, order: list[int], options: TrainingOptions) -> Fit:
-    first, class_ids = sight.parts[0], torch.from_numpy(data.class_ids)
+def fit_head(data: Photos, features: PhotoFeatures, split: Split, order: list[int], options: TrainingOptions) -> Fit:
+    class_ids = torch.from_numpy(data.class_ids)
     weights = balancing_weights(class_ids.bincount(minlength=len(data.classes)).float())
-    sample = sight[order[:_SAMPLE_PHOTOS]][0, :, :2].flatten(0, 1)
-    hidden = HiddenLayer(sample.mean(dim=0), sight.gain(sample), sample, options.hidden or _HIDDEN_UNITS, options.seed)
-    regressions = [RidgeRegression(hidden.width, len(data.classes)) for _ in first.graphs]
-    for batch in progress(fold_batches(split.folds, _BATCH_ROWS // (first.copies + 1)), "Fitting"):
-        truth = class_ids[batch].repeat_interleave(first.copies + 1)
+    sample = features[order[:_SAMPLE_PHOTOS]][0, :, :2].flatten(0, 1)
+    hidden = HiddenLayer(
+        sample.mean(dim=0), features.module.gain(sample), sample, options.hidden or _HIDDEN_UNITS, options.seed
+    )
+    regressions = [RidgeRegression(hidden.width, len(data.classes)) for _ in features.graphs]
+    for batch in progress(fold_batches(split.folds, _BATCH_ROWS // (features.copies + 1)), "Fitting"):
+        truth = class_ids[batch].repeat_interleave(features.copies + 1)
         targets = torch.nn.functional.one_hot(truth, len(data.classes))
-        for regression, rows in zip(regressions, sight[batch.tolist()], strict=True):
+        for regression, rows in zip(regressions, features[batch.tolist()], strict=True):
             regression.add(hidden(rows.flatten(0, 1)), targets, weights[truth], int(split.folds[batch[0]]))
     solutions = [regression.solve(_FIRST_RIDGE) for regression in regressions]
     chosen, reason = precision.choose(solutions)
     if reason and chosen == 0:
-        first.remember_int8_lost(reason)
+        features.remember_int8_lost(reason)
     regression, solution = regressions[chosen], solutions[chosen]
 
-    raw_scores, strangeness = _held_out_answers(data, sight, split, hidden, regression, solution, chosen)
+    raw_scores, strangeness = _held_out_answers(data, features, split, hidden, regression, solution, chosen)
     held_out = np.flatnonzero(np.isin(split.folds, list(solution.fold_readouts)))
     calibration = calibrate(raw_scores[held_out], class_ids[held_out], strangeness[held_out].flatten(0, 1))
     scores = calibration.scores(raw_scores)
     losses = (scores - torch.nn.functional.one_hot(class_ids)).square().sum(dim=1) * weights[class_ids]
     limit = calibration.novelty_threshold
     refused = calibration.novelty(strangeness[:, 0]) > (np.inf if limit is None else limit)
-    head = ClassifierHead(hidden, solution.readout, Strangeness(regression, first.module.narrow_channels), calibration)
+    head = ClassifierHead(
+        hidden, solution.readout, Strangeness(regression, features.module.narrow_channels), calibration
+    )
     return Fit(
         head, chosen, reason, _quality(data, split, scores.numpy(), refused.numpy()), float(losses[held_out].sum())
     )
@@ -114,7 +103,7 @@ def fit_head(data: Photos, sight: Sight, split: Split, order: list[int], options
 
 def _held_out_answers(
     data: Photos,
-    sight: Sight,
+    features: PhotoFeatures,
     split: Split,
     hidden: HiddenLayer,
     regression: RidgeRegression,
@@ -123,14 +112,14 @@ def _held_out_answers(
 ) -> tuple[Tensor, Tensor]:
     """Each photo's raw scores, and the strangeness of its plain view and of a varied one."""
     raw_scores, strangeness = torch.zeros(len(data.paths), len(data.classes)), torch.zeros(len(data.paths), 2, 3)
-    narrow = sight.parts[0].module.narrow_channels
+    narrow = features.module.narrow_channels
     judges = {fold: Strangeness(regression, narrow, fold) for fold in solution.fold_readouts}
     for batch in fold_batches(split.folds, _SAMPLE_PHOTOS):
         if (fold := int(split.folds[batch[0]])) in judges:
-            features = sight[batch.tolist()][graph, :, :2].flatten(0, 1)
-            answers = solution.fold_readouts[fold](rows := hidden(features))
+            seen = features[batch.tolist()][graph, :, :2].flatten(0, 1)
+            answers = solution.fold_readouts[fold](rows := hidden(seen))
             raw_scores[batch] = answers[::2]
-            strangeness[batch] = judges[fold](rows, hidden.standardise(features), answers).view(len(batch), 2, 3)
+            strangeness[batch] = judges[fold](rows, hidden.standardise(seen), answers).view(len(batch), 2, 3)
     return raw_scores, strangeness
 
 

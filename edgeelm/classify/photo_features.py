@@ -9,7 +9,8 @@ from torch import Tensor
 
 from edgeelm import precision
 from edgeelm.cache import Cache, digest
-from edgeelm.classify.pooling import Pooled
+from edgeelm.classify.designs import Design
+from edgeelm.classify.pooling import PooledMaps
 from edgeelm.classify.views import choose_side, views
 from edgeelm.data.photos import Photos
 from edgeelm.options import TrainingOptions
@@ -20,6 +21,7 @@ from edgeelm_runtime.images import read_image, shrink
 from edgeelm_runtime.progress import progress
 
 _EXAMPLES, _EXAMPLE_SIDE_PX = 24, 768
+_VIEWS, _MOST_COPIES = 4500, 15  # more gain next to nothing
 _RECIPE_VERSION = 2  # raise it when views change, so that no features are taken from the cache
 
 
@@ -63,11 +65,11 @@ class PhotoSet:
 
 
 class PhotoFeatures:
-    def __init__(
-        self, photos: PhotoSet, module: Pooled, side_px: int, copies: int, spool: Spool, *, exact: bool
-    ) -> None:
-        """If `exact`, int8 is not considered."""
-        self.module, self.side_px, self.copies, self._photos, self._spool = module, side_px, copies, photos, spool
+    def __init__(self, photos: PhotoSet, design: Design, spool: Spool) -> None:
+        side_px, exact = design.side_px, design.backbone != photos.options.backbone
+        self.module = module = PooledMaps(design.backbone, photos.options.weights)
+        self.side_px, self._photos, self._spool = side_px, photos, spool
+        self.copies = int(np.clip(_VIEWS // len(photos.paths) - 1, 1, _MOST_COPIES))
         self.examples = photos.examples(side_px)
         graph = FeatureGraph.of(module, self.examples[0])
         self._verdict_key = digest("int8 lost", photos.key, side_px)
@@ -79,12 +81,11 @@ class PhotoFeatures:
         self.reused = 0
 
     def compute(self) -> None:
-        if not self.sizes:
-            models = (graph.model.SerializeToString() for graph in self.graphs)
-            self._keys = [digest(_RECIPE_VERSION, model, self._photos.options.seed) for model in models]
-            count = len(self._photos.paths)
-            found = list(progress(in_parallel(self._prepare, range(count)), "Reading photos", count))
-            self.sizes, self.reused = [size for size, _ in found], sum(reused for _, reused in found)
+        models = (graph.model.SerializeToString() for graph in self.graphs)
+        self._keys = [digest(_RECIPE_VERSION, model, self._photos.options.seed) for model in models]
+        count = len(self._photos.paths)
+        found = list(progress(in_parallel(self._prepare, range(count)), "Reading photos", count))
+        self.sizes, self.reused = [size for size, _ in found], sum(reused for _, reused in found)
 
     def remember_int8_lost(self, reason: str) -> None:
         self._photos.cache.put(self._verdict_key, {"reason": np.array(f"{reason} in an earlier run")})

@@ -3,9 +3,11 @@
 import csv
 import json
 import shutil
+import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -122,6 +124,17 @@ def classify_photo_set(photos: Path, work: Path, seed: int = 0) -> dict[str, flo
     figures = edgeelm.evaluate(result.model, photos / "test").figures()
     cross_validated = result.quality.figures()["accuracy"]
     return {**figures, "cross-validated": cross_validated, "precision": result.metadata.origin.precision}
+
+
+def compare_efforts(data: Path, seed: int, work: Path) -> Iterator[tuple[str, dict[str, float]]]:
+    """What the best effort gains and costs for a detector and for segmenters."""
+    write_marked_frames(Belt(BeltSettings(), seed), work / "simulated/train", MARKED_FRAMES)
+    write_marked_frames(Belt(BeltSettings(), seed + 1), work / "simulated/test", 100)
+    for folder, effort in product((work / "simulated", data / "flame", data / "road"), ("fast", "best")):
+        started_s = time.perf_counter()
+        result = edgeelm.train(folder, work / "effort.onnx", effort=effort, report=False, cache=False)
+        costs = {"training_s": time.perf_counter() - started_s, "ms": result.latency_ms}
+        yield f"{folder.name}, {effort}", edgeelm.evaluate(result.model, folder).figures() | costs
 
 
 def refuse_unknowns(data: Path, work: Path, seed: int = 0) -> dict[str, float]:

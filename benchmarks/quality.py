@@ -10,7 +10,7 @@ from edgeelm.simulator import SURFACES, BeltSettings
 
 _SIMULATED_ITEMS = 5000
 _UNSEEN_SEEDS = 1000  # settings were chosen on seeds below 100
-_PARTS = ("belts", "simulated", "sizes", "photos", "unknown")
+_PARTS = ("belts", "simulated", "sizes", "photos", "unknown", "efforts")
 
 
 def _show(name: str, figures: dict[str, float | str] | dict[str, float]) -> None:
@@ -48,6 +48,9 @@ def main(parts: tuple[str, ...], data: Path, seed: int) -> None:
             _show("mean", {"accuracy": sum(accuracies) / len(accuracies)})
         if "unknown" in parts:
             _show("refused", measures.refuse_unknowns(data, work(), seed))
+        if "efforts" in parts:
+            for name, figures in measures.compare_efforts(data, _UNSEEN_SEEDS, work()):
+                _show(name, figures)
 
 
 if __name__ == "__main__":

@@ -187,11 +187,10 @@ class Tracker:
         Only for a while, since the two may have been the halves of one long item.
         """
         tracks = self.tracks
-        hidden = tracks.confirmed() & (tracks.misses <= np.minimum(tracks.sightings / 2, _LONGEST_MERGER))
-        hidden[rows] = False
-        if not np.count_nonzero(hidden):
+        is_hidden = tracks.confirmed() & (tracks.misses <= np.minimum(tracks.sightings / 2, _LONGEST_MERGER))
+        is_hidden[rows] = False
+        if not len(hidden := is_hidden.nonzero()[0]):
             return
-        hidden = hidden.nonzero()[0]
         covered = (np.abs(tracks.position[hidden, None] - centres) < sizes / 2).all(axis=2)
         for other, place in np.argwhere(covered).tolist():
             row, both = rows[place], tracks.boxes()[[rows[place], hidden[other]]]

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+import threading
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,8 @@ import numpy as np
 from edgeelm_runtime.arrays import Array
 
 _QUOTA_BYTES = 2 * 10**9
+# np.load parses with `ast`, which in some releases of Python 3.11 fails if two threads are in it at once.
+_LOADING = threading.Lock()
 
 
 def digest(*parts: object) -> str:
@@ -36,7 +39,7 @@ class Cache:
 
     def get(self, key: str) -> dict[str, Array] | None:
         if path := self._path(key):
-            with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
+            with _LOADING, suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
                 os.utime(path)
                 return dict(stored)
         return None

@@ -34,6 +34,7 @@ class Spool:
 
     def __init__(self) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="edgeelm-")
+        self._layouts: dict[int, tuple[np.dtype, tuple[int, ...]]] = {}  # threads cannot share np.load; see Cache
 
     def __enter__(self) -> "Spool":
         return self
@@ -42,10 +43,12 @@ class Spool:
         self._folder.cleanup()
 
     def __setitem__(self, key: int, array: Array) -> None:
-        np.save(f"{self._folder.name}/{key}.npy", array)
+        array.tofile(f"{self._folder.name}/{key}")
+        self._layouts[key] = array.dtype, array.shape
 
     def __getitem__(self, key: int) -> Array:
-        return np.load(f"{self._folder.name}/{key}.npy")
+        dtype, shape = self._layouts[key]
+        return np.fromfile(f"{self._folder.name}/{key}", dtype).reshape(shape)
 
 
 def evenly(count: int, most: int) -> list[int]:

@@ -22,8 +22,9 @@ def chromium():
     except ImportError:
         give_up("playwright is not installed")
     expect.set_options(timeout=60_000)
+    browser = program("chromium")  # first, since a machine without it may lack the libraries of playwright's driver
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=_QUIET)
+        yield playwright.chromium.launch(executable_path=browser, args=_QUIET)
 
 
 def fetch(url, body=None, **headers):

@@ -140,7 +140,7 @@ def predict(model: Path, images: tuple[Path, ...], output: Path, as_json: bool) 
 
 @main.command()
 @click.argument("model", type=PATH)
-@click.option("--image", type=PATH, help="Time this image, not a test pattern.")
+@click.option("--image", type=PATH, help="Time this image, not a crowded test pattern.")
 @click.option("--threads", type=click.IntRange(1, 256), default=1, help="Threads for inference.")
 @json_option
 def bench(model: Path, image: Path | None, threads: int, as_json: bool) -> None:
@@ -149,9 +149,8 @@ def bench(model: Path, image: Path | None, threads: int, as_json: bool) -> None:
 
     limit_opencv(threads)
     latency = timing.bench(model, image, threads=threads)
-    text = (
-        f"{latency.ms:.3f} ms for a {latency.width}x{latency.height} image (median; 95% within {latency.p95_ms:.3f} ms)"
-    )
+    shown = f"{latency.width}x{latency.height} {'image' if image else 'test pattern'}"
+    text = f"{latency.ms:.3f} ms for a {shown} (median; 95% within {latency.p95_ms:.3f} ms)"
     click.echo(json.dumps(asdict(latency)) if as_json else text)
 
 

@@ -49,6 +49,12 @@ def test_predict_names_a_bad_file_and_goes_on(line):
     assert "1.png: tomato" in result.stdout
 
 
+def test_any_name_is_printed_whatever_the_code_page(line, tmp_path):
+    photo = shutil.copy(line.photos / "tomato" / "1.png", tmp_path / "番茄.png")
+    result = CliRunner(charset="cp1252").invoke(main, ["predict", str(line.classifier), str(photo)])
+    assert "番茄.png: tomato".encode() in result.stdout_bytes
+
+
 def test_bench(line, command):
     latency = json.loads(command("bench", line.detector, "--json"))
     assert 0 < latency["ms"] <= latency["p95_ms"]

@@ -214,6 +214,8 @@ def changed(table, key, value):
         (changed("annotations", "bbox", [9, 6, -5, 3]), "empty or outside"),
         (changed("annotations", "bbox", "9,6"), r"annotations\[0\]\.bbox"),
         ({"a.jpg": JPEG, "marks.json": encoded(SMALL)[:-9]}, r"marks\.json: .*truncated"),
+        ({"a.jpg": JPEG, "marks.json": b""}, r"marks\.json: is empty"),
+        ({"images/a.jpg": JPEG, "annotations/a.xml": b""}, r"a\.xml: "),
         ({"x/a.jpg": JPEG, "y/a.jpg": JPEG, "marks.json": encoded(SMALL)}, "may mean either"),
         ({"a.jpg": JPEG, "marks.json": encoded(SMALL), "a.xml": voc("a.jpg", [])}, "two formats"),
         ({"a.jpg": JPEG, "a.xml": b"<annotation><object/></annotation>"}, "needs a bndbox"),

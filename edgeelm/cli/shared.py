@@ -1,5 +1,6 @@
 """The command group, and what its commands share."""
 
+import io
 import logging
 import os
 import signal
@@ -53,6 +54,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="edgeelm")
 def main() -> None:
     """Count and sort items on a belt with a camera. Start with: edgeelm demo"""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows gives a pipe a code page that lacks most names' letters
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     logging.basicConfig(handlers=[handler])

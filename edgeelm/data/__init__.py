@@ -14,7 +14,7 @@ from edgeelm.data.yolo import has_label_files, read_marked_frames
 from edgeelm.methods import Task
 from edgeelm.options import Nesting
 from edgeelm_runtime.errors import EdgeElmError
-from edgeelm_runtime.files import PathLike
+from edgeelm_runtime.files import PathLike, visible_files
 from edgeelm_runtime.images import list_images
 
 Dataset = MarkedFrames | MaskedFrames | Photos
@@ -43,6 +43,10 @@ def read_data(path: PathLike, split: Split, nesting: Nesting = "auto", known: Co
     for home in (of_split, *darknet.values(), inside.get("images"), folder):
         if home and any(image.with_suffix(".txt").is_file() for image in list_images(home, nested=home != folder)):
             return read_marked_frames(folder, home, home)
+    if "images" in inside or not inside:
+        for file in visible_files(folder):
+            if file.suffix.lower() in (".json", ".xml") and not file.stat().st_size:
+                raise EdgeElmError(f"{file}: is empty; export the marks again")
     if "images" in inside:
         raise EdgeElmError(f"{folder}: has images/ but no labels/ with YOLO text files, no other marks and no masks/")
     return read_photos(folder, nesting, known)

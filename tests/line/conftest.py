@@ -6,6 +6,7 @@ import cv2
 import pytest
 
 from benchmarks.far_ends import Board
+from tests.line.belts import Endless
 from tests.line.plant import Plant, free_port, rtsp_camera
 from tests.needs import program
 
@@ -25,7 +26,7 @@ def plant(tmp_path, line, keep):
 @pytest.fixture(scope="session")
 def pictures(line, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pictures")
-    for number, frame in enumerate(line.frames[12:-25]):  # there is always an item in view
+    for number, frame in enumerate(Endless(line.belt.settings, 3).one_lap()):
         cv2.imwrite(str(folder / f"{number:04}.jpg"), frame, [cv2.IMWRITE_JPEG_QUALITY, 92])
     return folder
 

@@ -22,8 +22,8 @@ from edgeelm_runtime.line.reading import read_line_file
 from edgeelm_runtime.outputs.link import Link, Wiring
 from edgeelm_runtime.outputs.panel import Panel
 from edgeelm_runtime.service import commissioning
+from tests.line.belts import Jerky, film
 from tests.line.plant import HEALTHY, REJECT_LANES, wait_for
-from tests.line.test_sorting import Jerky, film
 
 
 class Chip:

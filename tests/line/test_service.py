@@ -7,13 +7,17 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from itertools import islice
 
+import numpy as np
 import onnxruntime
 import pytest
 
 import edgeelm
 from edgeelm_runtime import providers
+from tests.line.belts import Jerky
 from tests.line.plant import HEALTHY, wait_for
 
 
@@ -60,6 +64,31 @@ def test_an_orderly_stop_drops_healthy_and_sorts_on_while_the_belt_runs_down(pla
     [(_, dropped_s)] = board.pulses()[HEALTHY]
     assert board.changes[-1][0] > dropped_s + 1
     assert board.changes[-1][1] == 0
+
+
+@pytest.mark.parametrize("jolt_px", [0, -4], ids=["hesitates", "rocks back"])
+def test_a_run_down_outlasts_a_jolt_and_ends_at_a_true_halt(plant, line, board, jolt_px):
+    class Jolting(Jerky):
+        speeds = np.r_[[8] * 75, np.linspace(8, jolt_px, 4), [jolt_px] * 4, np.linspace(jolt_px, 8, 4), [8] * 45]
+        speeds = np.r_[speeds, np.linspace(8, 0, 8), [0] * 150]
+
+    stop_at, halt_at = 65, np.flatnonzero(Jolting.speeds)[-1]
+    images = [scene.image for scene in islice(Jolting(line.belt.settings, 7).scenes(60), len(Jolting.speeds))]
+    stop, shown = threading.Event(), []
+
+    class Camera:
+        fps, is_compressed, close = 30, False, list
+
+        def read(self):
+            time.sleep(1 / self.fps)
+            shown.append(len(shown))
+            if shown[-1] == stop_at:
+                stop.set()
+            return images[shown[-1]], time.monotonic()
+
+    plant.settings["belt"]["stop_ms"] = 20_000
+    edgeelm.run(source=Camera, line_file=plant.write(), stop=stop)
+    assert halt_at < shown[-1] < halt_at + 90
 
 
 @pytest.mark.parametrize("name", ["tensorrt", "cuda"])

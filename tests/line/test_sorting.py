@@ -13,34 +13,11 @@ import edgeelm
 from benchmarks.far_ends import FAR_ENDS
 from benchmarks.nozzles import Nozzles
 from edgeelm.simulator import SURFACES, Belt
-from edgeelm_runtime.annotation import video_writer
 from edgeelm_runtime.geometry import Region
 from edgeelm_runtime.line.reading import read_line_file
 from edgeelm_runtime.texture import Texture
+from tests.line.belts import Jerky, film
 from tests.line.plant import HEALTHY, REJECT_LANES, rows, wait_for
-
-
-class Jerky(Belt):
-    """It halts for a while with the last items past the camera, and on their way to the gate."""
-
-    speeds = np.r_[[12] * 30, np.linspace(12, 5, 10), [5] * 20, np.linspace(5, 15, 10), [15] * 12]
-    speeds = np.r_[speeds, np.linspace(15, 0, 8), [0] * 25, np.linspace(0, 12, 8)]
-
-    def travel_px(self):
-        travel_px = 0
-        while True:
-            for speed in self.speeds:
-                yield travel_px
-                travel_px += speed
-
-
-def film(plant, belt, items, turn=lambda image: image):
-    images = [scene.image for scene in belt.scenes(items)]
-    with video_writer(plant.folder / "belt.avi", 30) as write:
-        for image in images:
-            write(turn(image))
-    plant.settings["camera"] = {"source": "belt.avi"}
-    return len(images)
 
 
 def replay(plant, **options):

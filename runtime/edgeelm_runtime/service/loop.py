@@ -15,6 +15,7 @@ from edgeelm_runtime.sources import Frame, Source
 _IDLE_TICK_S = 0.05
 _GIVE_UP_AFTER_S = 10
 _LONGEST_FINISH_S = 30
+_HALTED_AFTER_S = 1  # a jolt, or a misread frame, looks like a halt for a moment
 
 
 class Loop:
@@ -44,13 +45,11 @@ class Loop:
         try:
             while not should_stop():
                 yield self._source.next(_IDLE_TICK_S)
-            # The belt takes time to stop once it may not run, and until then its items are still sorted.
-            run_down = drives and supervisor.healthy and self._settings.is_interlocked
+            was_driving_belt = drives and supervisor.healthy and self._settings.is_interlocked
             supervisor.is_stopping = True
             systemd.notify("STOPPING=1")
-            stop_s = time.monotonic() + self._settings.belt.stop_ms / 1000
-            while run_down and time.monotonic() < stop_s and supervisor.gates.speed_mm_s > 0:
-                yield self._source.next(_IDLE_TICK_S)
+            if was_driving_belt:
+                yield from self._run_down()
         except EOFError:
             if ejector:
                 ejector.send(Finish())
@@ -61,6 +60,16 @@ class Loop:
                     break
                 time.sleep(0.01)
                 yield None
+
+    def _run_down(self) -> Iterator[Frame | None]:
+        """The belt takes time to stop once it may not run, and until then its items are still sorted."""
+        started_s = moved_s = time.monotonic()
+        while (now_s := time.monotonic()) - started_s < self._settings.belt.stop_ms / 1000:
+            if self._supervisor.gates.speed_mm_s > 0:
+                moved_s = now_s
+            elif now_s - moved_s > _HALTED_AFTER_S:
+                return
+            yield self._source.next(_IDLE_TICK_S)
 
     def _inspect(self, frame: Frame) -> None:
         supervisor, inspector = self._supervisor, self._inspector

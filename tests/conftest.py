@@ -17,6 +17,7 @@ from edgeelm_runtime.annotation import video_writer
 from tests.kiln import Kiln
 from tests.needs import require
 
+pytest_plugins = ["tests.stalls"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

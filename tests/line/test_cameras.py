@@ -25,15 +25,15 @@ from tests.line.plant import free_port, rtsp_camera, wait_for
 def test_a_slow_reader_gets_the_newest_frame_of_a_stream(pictures, keep, codec):
     source = keep(LiveSource(Camera(keep(rtsp_camera(pictures, codec)).url)))
     known = np.array([cv2.imread(str(path))[::4, ::4] for path in sorted(pictures.iterdir())], np.int16)
-    first = wait_for(lambda: source.next(0.1))
+    wait_for(lambda: source.next(0.1))
     for _ in range(4):
         time.sleep(0.5)
-        frame, now_s = source.next(1), time.monotonic()
+        frame, now_s, dropped = source.next(1), time.monotonic(), source.dropped
         # The camera picks its picture by the same clock, so the picture tells its true age.
         shown = np.abs(known - frame.image[::4, ::4]).mean(axis=(1, 2, 3)).argmin()
         assert (int(now_s * 30) - shown) % len(known) <= 6
         assert 0 <= now_s - frame.time_s < 0.15
-    assert source.dropped == frame.number - first.number - 4 >= 50
+    assert dropped == frame.number - 4 >= 50
 
 
 def test_a_password_opens_the_stream_and_is_never_shown(plant, pictures, keep, monkeypatch, refusal, command):
